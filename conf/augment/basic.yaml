@@ -1,0 +1,2 @@
+flip: true
+shift: 0.0625

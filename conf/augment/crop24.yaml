@@ -1,0 +1,4 @@
+crop: 24
+flip: true
+standardize: true
+noise: 0.01

@@ -1,0 +1,13 @@
+# @package _global_
+defaults:
+  - override /model: pretrained
+
+data:
+  _target_: cnnlab.data.photos.module.Photos
+  labels: null
+  label_column: null
+  pattern: null
+  size: null  # The backbone's own, or 64 for a network trained from scratch.
+  test_fraction: 0.2
+  twins: similar
+usual: {epochs: 25, batch_size: 32}

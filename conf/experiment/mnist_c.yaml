@@ -1,0 +1,13 @@
+# @package _global_
+defaults:
+  - override /data: mnist_c
+  - override /model: mnist_cnn
+  - override /recipe: adam
+  - override /augment: none
+
+finetune: ???
+freeze: 1
+epochs: 5
+batch_size: 128
+data: {val_from: end, val_fraction: 0.2}
+recipe: {eps: 1.0e-7, keep: loss}

@@ -1,0 +1,5 @@
+defaults:
+  - override /recipe: residual
+
+network: densenet
+symmetric: true

@@ -1,0 +1,5 @@
+defaults:
+  - override /recipe: residual
+
+network: resnet18
+symmetric: true

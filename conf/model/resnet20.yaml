@@ -1,0 +1,5 @@
+defaults:
+  - override /recipe: residual
+
+network: resnet20
+symmetric: true

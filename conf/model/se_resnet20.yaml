@@ -1,0 +1,5 @@
+defaults:
+  - override /recipe: residual
+
+network: se_resnet20
+symmetric: true

@@ -1,0 +1,4 @@
+network: weather_cnn
+symmetric: true
+batch_norm: false
+dropout: 0

@@ -1,0 +1,7 @@
+# @package _global_
+# Only the head learns, on features that are computed once.
+epochs: 5
+batch_size: 64
+lr: 0.001
+freeze: [backbone]
+recipe: {optimizer: adamw, weight_decay: 0.01, schedule: cosine, label_smoothing: 0.05, keep: loss}

@@ -1,0 +1,4 @@
+defaults:
+  - default
+
+devices: auto  # Every GPU. On a CPU, give the number of processes.

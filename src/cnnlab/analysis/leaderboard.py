@@ -1,0 +1,102 @@
+"""Ranking runs by validation accuracy, and telling a real lead from noise."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import mean, stdev
+from typing import Any
+
+import numpy as np
+
+_GROUPS = ("data", "model", "recipe", "augment", "trainer")
+_NOT_SETTINGS = {
+    *("seed", "run_dir", "data_dir", "report", "trust", "robustness", "experiment"),
+    *("data.path", "data.labels", "data.mirrors", "model.network", "trainer.devices"),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    config: dict[str, Any]
+    metrics: dict[str, Any]
+    val_hits: np.ndarray  # For each validation image, whether the run got it right.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Runs that differ only in their seed."""
+
+    settings: dict[str, Any]
+    runs: list[Run]
+
+    def figure(self, section: str, key: str) -> tuple[float, float | None] | None:
+        """The mean and standard deviation over seeds of one of the metrics."""
+        values = [run.metrics[section][key] for run in self.runs if run.metrics[section]]
+        return (mean(values), stdev(values) if len(values) > 1 else None) if values else None
+
+
+@dataclass(frozen=True)
+class Board:
+    """Entries that share their data and split, best first."""
+
+    title: str
+    entries: list[Entry]
+    verdict: str
+
+
+def settings_of(config: dict[str, Any]) -> dict[str, Any]:
+    """A config as `dotted.key: value`, with each group's choice under the group's name."""
+    flat = {key: value for key, value in config.items() if not isinstance(value, dict)}
+    flat |= config["choices"]
+    flat |= {f"{group}.{key}": value for group in _GROUPS for key, value in config[group].items()}
+    return {k: v for k, v in flat.items() if k not in _NOT_SETTINGS and not k.endswith("_target_")}
+
+
+def rank(runs: list[Run]) -> list[Board]:
+    by_split = defaultdict(list)
+    for run in runs:
+        by_split[run.metrics["split_fingerprint"]].append(run)
+    return [_board(fingerprint, together) for fingerprint, together in by_split.items()]
+
+
+def _board(fingerprint: str, runs: list[Run]) -> Board:
+    settings = [settings_of(run.config) for run in runs]
+    shown = [
+        key for key in dict.fromkeys(k for s in settings for k in s) if _differs(key, settings)
+    ]
+    by_settings = defaultdict(list)
+    for run, own in zip(runs, settings, strict=True):
+        by_settings[json.dumps({key: own.get(key) for key in shown})].append(run)
+    entries = [Entry(json.loads(key), seeds) for key, seeds in by_settings.items()]
+    counts = runs[0].metrics["counts"]
+    title = f"{runs[0].config['choices']['data']}, split {fingerprint[:6]}, {counts['val']:,} validation images"
+    if not counts["val"]:
+        return Board(title, entries, "These runs have no validation set, so they are not ranked.")
+    entries.sort(key=lambda e: (-e.figure("val", "accuracy")[0], e.figure("val", "loss")[0]))  # type: ignore[index]
+    return Board(title, entries, _verdict(*entries[:2]) if len(entries) > 1 else "")
+
+
+def _differs(key: str, settings: list[dict[str, Any]]) -> bool:
+    """A group's own keys count only where the choice of group does not already explain them."""
+    group = key.partition(".")[0] if "." in key else None
+    values = defaultdict(set)
+    for own in settings:
+        values[own.get(group) if group else None].add(json.dumps(own.get(key)))
+    return any(len(seen) > 1 for seen in values.values())
+
+
+def _verdict(first: Entry, second: Entry) -> str:
+    """A sign test on the images where the two differ. For single runs it is McNemar's exact test."""
+    from scipy.special import bdtr  # scipy.stats would take a second to import.
+
+    lead = np.mean([r.val_hits for r in first.runs], 0) - np.mean(
+        [r.val_hits for r in second.runs], 0
+    )
+    wins, losses = int((lead > 0).sum()), int((lead < 0).sum())
+    p = min(1.0, 2 * bdtr(losses, wins + losses, 0.5)) if wins else 1.0
+    judgement = "is more than noise" if p < 0.05 else "could be noise"
+    return (
+        f"The lead of first place over second {judgement}: it does better on {wins} validation"
+        f" images and worse on {losses} (paired sign test, p = {p:.2g})."
+    )

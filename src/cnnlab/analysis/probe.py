@@ -1,0 +1,75 @@
+"""A linear classifier on fixed features, in closed form: ridge regression, cross-validated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from cnnlab.analysis.calibration import fit_temperature
+
+_FOLDS = 5
+_PENALTIES = (0.3, 3, 30)  # Against the features' total variance.
+_MOST_FITTED = 20_000
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One weight matrix for each fold, fitted without it, and last the one fitted on all."""
+
+    weights: Tensor  # (folds + 1, features, classes)
+    biases: Tensor  # (folds + 1, classes)
+    folds: np.ndarray
+
+    def held_out_logits(self, features: Tensor, positions: np.ndarray) -> Tensor:
+        """Each image's logits from the fit that saw neither it nor its twins."""
+        every = features @ self.weights + self.biases[:, None]
+        return every[self.folds[positions], np.arange(len(positions))]
+
+
+def fit_probe(
+    features: np.ndarray,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    families: np.ndarray,
+    class_count: int,
+) -> Probe:
+    """`features[rows]` belong to `labels`. The logits come out calibrated on the held-out folds."""
+    random = np.random.default_rng(0)
+    _, first, family_of = np.unique(families, return_index=True, return_inverse=True)
+    dealt = np.lexsort((random.random(len(first)), labels[first]))  # Class by class, like cards.
+    folds = (np.argsort(dealt) % _FOLDS)[family_of]
+
+    fitted = np.sort(random.permutation(len(rows))[:_MOST_FITTED])
+    inputs, truth = (
+        torch.from_numpy(np.asarray(features[rows[fitted]])),
+        torch.from_numpy(labels[fitted]),
+    )
+    centre = inputs.mean(0)
+    variance = (inputs - centre).square().sum(1).mean().item() + 1e-12
+    # A large constant column gives a bias that the penalty hardly touches.
+    constant = 10 * variance**0.5
+    inputs = functional.pad(inputs - centre, (0, 1), value=constant)
+    # Rare classes count for more, or least squares would never predict them.
+    emphasis = truth.bincount().float()[truth].rsqrt()
+    emphasis = (emphasis / emphasis.mean()).sqrt()[:, None]
+    weighted, targets = inputs * emphasis, functional.one_hot(truth, class_count) * emphasis
+
+    parts = [torch.from_numpy(folds[fitted] == fold) for fold in range(_FOLDS)]
+    grams = torch.stack([weighted[part].T @ weighted[part] for part in parts]).double()
+    sums = torch.stack([weighted[part].T @ targets[part] for part in parts]).double()
+    grams, sums = (torch.cat([each.sum(0) - each, each.sum(0)[None]]) for each in (grams, sums))
+
+    candidates = []
+    for penalty in _PENALTIES:
+        factors = torch.linalg.cholesky(grams + penalty * variance * torch.eye(grams.shape[1]))
+        weights = torch.cholesky_solve(sums, factors).float()
+        logits = torch.empty(len(truth), class_count)
+        for part, weight in zip(parts, weights, strict=False):
+            logits[part] = inputs[part] @ weight
+        temperature = min(fit_temperature(logits, truth), 0.25)
+        loss = functional.cross_entropy(logits / temperature, truth).item()
+        candidates.append((loss, weights / temperature))
+    weights = min(candidates, key=lambda candidate: candidate[0])[1]
+    return Probe(weights[:, :-1], weights[:, -1] * constant - centre @ weights[:, :-1], folds)

@@ -1,0 +1,71 @@
+"""The few plain sentences that lead a report, computed from a run's metrics."""
+
+from typing import Any
+
+from cnnlab.errors import listing
+
+_WIDE_INTERVAL = 0.05
+_ENOUGH_TO_JUDGE = 10
+
+
+def verdicts(metrics: dict[str, Any]) -> list[str]:
+    test, count = metrics["test"], metrics["counts"]["test"]
+    low, high = test["accuracy_interval"]
+    sentences = [
+        f"The model got {round(test['accuracy'] * count):,} of {count:,} test images right. On more"
+        f" images like these, expect between {low:.1%} and {high:.1%}."
+    ]
+    if high - low > _WIDE_INTERVAL:
+        sentences.append(
+            f"That is too little test data to tell apart two models that differ by less than about"
+            f" {50 * (high - low):.0f} points."
+        )
+    if low <= max(entry["support"] for entry in test["per_class"].values()) / count < 1:
+        sentences.append(
+            "This is not clearly better than always answering with the commonest class."
+        )
+    sentences += _on_fit(metrics.get("history", []), metrics.get("best_epoch", 0))
+    sentences += _on_classes(test)
+    if disputed := metrics["suspects"]["disputed"]:
+        sentences.append(
+            f"A model that did not train on them confidently disputes {disputed:,} of the labels:"
+            " look at the top of suspect_labels.csv."
+        )
+    return sentences
+
+
+def _on_fit(history: list[dict[str, float]], best_epoch: int) -> list[str]:
+    validated = [epoch for epoch in history if "val_accuracy" in epoch]
+    if not validated:
+        return []
+    last = validated[-1]
+    train, val = last["train_accuracy"], last["val_accuracy"]
+    both = f"{train:.1%} on training images and {val:.1%} on validation in the last epoch"
+    lowest = min(epoch["val_loss"] for epoch in validated)
+    if train - val > 0.05 or (train > val + 0.02 and last["val_loss"] > 1.25 * lowest):
+        return [
+            f"It is overfitting: {both}. More images or augment=strong should help more than more epochs."
+        ]
+    if train < 0.95 and best_epoch >= 0.75 * len(history):
+        return [
+            f"It is undertrained: {both}, and still improving. More epochs or a larger model should help."
+        ]
+    return [f"It shows no sign of overfitting: {both}."]
+
+
+def _on_classes(test: dict[str, Any]) -> list[str]:
+    judged = {name: e for name, e in test["per_class"].items() if e["support"] >= _ENOUGH_TO_JUDGE}
+    weak = sorted(
+        (name for name, e in judged.items() if e["tier"] == "weak"),
+        key=lambda n: judged[n]["recall"],
+    )
+    sentences = []
+    if weak:
+        spelled = listing((f"{name} ({judged[name]['recall']:.0%})" for name in weak), 5)
+        sentences.append(f"Weak classes, with under 80% of their images recognised: {spelled}.")
+    for pair in test["confused_pairs"][:1]:
+        if pair["count"] > 1:
+            sentences.append(
+                f"The commonest mistake is taking {pair['label']} for {pair['predicted']}, {pair['count']} times."
+            )
+    return sentences

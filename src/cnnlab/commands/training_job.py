@@ -1,0 +1,148 @@
+"""Assembling a training run from its config. Imported only once the config has been checked."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import hydra
+import numpy as np
+import torch
+
+from cnnlab.commands import wiring
+from cnnlab.commands.config import Config, recipe_of
+from cnnlab.data.images import Splits, to_unit_range
+from cnnlab.data.module import ImageData
+from cnnlab.errors import UserError
+from cnnlab.models.classifier import Classifier
+from cnnlab.models.freezing import carry_over
+from cnnlab.report.terminal import print_data, print_model
+from cnnlab.runs.assessment import describe_data
+from cnnlab.runs.checkpoint import Checkpoint
+from cnnlab.runs.folder import RunFolder
+from cnnlab.runs.hardware import Hardware
+from cnnlab.runs.summary import count_parameters, summarize
+from cnnlab.runs.training import Training, score_by_name
+
+# A sweep switches this on, so that its trials read their data once.
+last_splits: dict[str, Splits] | None = None
+
+
+def train(config: Config, started: float) -> None:
+    folder, hardware = RunFolder(Path(config["run_dir"])), wiring.hardware_for(config)
+    resumed = Checkpoint.open(folder.last) if folder.last.exists() else None
+    source = Checkpoint.open(config["finetune"]) if config["finetune"] and not resumed else None
+    data = _read_data(config, resumed, source)
+    print_data(describe_data(data.splits))
+    classifier = _classifier(config, data, resumed, source)
+    if not len(data.splits.test):
+        raise UserError(
+            "No images are left for a test set: each class has a single photo, or only near-identical"
+            " ones. Add photos, or set data.twins=identical if they only look alike."
+        )
+    classifier.freeze_layers(config["freeze"], config["thaw_epoch"])
+    print_model(
+        summarize(classifier), count_parameters(classifier), hardware.describe()["hardware"]
+    )
+
+    record = resumed.record if resumed else _new_record(config, data, source, hardware)
+    if record["fingerprint"] != data.splits.fingerprint():
+        raise UserError(
+            f"The data has changed since this run began. Start a new run with finetune={folder.path}"
+        )
+    record["config"] = config
+    settings = config["trainer"]
+    if "_target_" in json.dumps(settings):
+        settings = hydra.utils.instantiate(settings, _convert_="all")
+    training = Training(
+        config, folder, hardware, data, classifier, record, started - record["seconds"]
+    )
+    training.run(settings)
+
+
+def _read_data(config: Config, resumed: Checkpoint | None, source: Checkpoint | None) -> ImageData:
+    inherited: dict[str, Any] = {}
+    if earlier := resumed or source:
+        seen = earlier.digests("inherited" if resumed else "learnt")
+        inherited = {"shape": tuple(earlier.blueprint["image_shape"]), "seen": seen}
+    data = wiring.build_data(config, **inherited)
+    if last_splits is not None:
+        key = repr(
+            (
+                config["data"],
+                data.location,
+                getattr(data, "size", None),
+                data.shape,
+                hash(data.seen),
+            )
+        )
+        if key not in last_splits:
+            last_splits.clear()
+            last_splits[key] = data.splits
+        data.splits = last_splits[key]
+    return data
+
+
+def _classifier(
+    config: Config, data: ImageData, resumed: Checkpoint | None, source: Checkpoint | None
+) -> Classifier:
+    node, recipe = dict(config["model"]), recipe_of(config)
+    weights = node.pop("weights", None)
+    if "size" in node and not (
+        resumed or source
+    ):  # A backbone works at the size chosen for photos.
+        node["size"] = node["size"] or config["data"].get("size")
+    elif "size" in node and (earlier := resumed or source):
+        node["size"] = earlier.blueprint["options"]["size"]
+    if data.stages:  # Each stage is meant to replace the one before it.
+        recipe = replace(recipe, keep="last")
+    torch.manual_seed(config["seed"])
+    classifier = wiring.build(
+        "model",
+        node,
+        Classifier,
+        **data.model_arguments(),
+        tta=config["tta"] or False,
+        recipe=recipe,
+    )
+    network = classifier.network
+    if resumed:
+        classifier.load_state_dict(resumed.content["state_dict"])
+    elif source:
+        trained = source.classifier([classifier.blueprint.network])
+        carry_over(trained.network, trained.blueprint.classes, network, data.splits.classes)
+    elif hasattr(network, "load_weights"):
+        network.load_weights(weights)
+        network.to(memory_format=torch.channels_last)
+    elif hasattr(network, "adapt"):
+        sample = data.splits.train.spread(max(16, 2**19 // classifier.pixels_per_image))
+        network.adapt(classifier.preprocess(to_unit_range(torch.from_numpy(sample.load()))))
+    return classifier
+
+
+def _new_record(
+    config: Config, data: ImageData, source: Checkpoint | None, hardware: Hardware
+) -> dict[str, Any]:
+    splits, before = data.splits, None
+    if source:
+        trained = source.classifier([source.blueprint["network"]])
+        before = score_by_name(trained, splits.test, splits.classes, hardware)
+        if data.stages and len(splits.val):
+            before["val_corruptions"] = score_by_name(
+                trained, splits.val, splits.classes, hardware
+            )["corruptions"]
+    train, val, test = (
+        np.empty(0, np.int64) if s.digests is None else s.digests for s in splits.sides.values()
+    )
+    inherited = np.array(sorted(data.seen), np.int64)
+    return {
+        "history": [],
+        "seconds": 0.0,
+        "fingerprint": splits.fingerprint(),
+        "before": before,
+        "corrupted": splits.train.corruptions is not None
+        or bool(source and source.record.get("corrupted")),
+        "inherited": torch.from_numpy(inherited),
+        "learnt": torch.from_numpy(np.concatenate([inherited, train, val])),
+        "tested": torch.from_numpy(test.copy()),
+    }

@@ -1,0 +1,1 @@
+"""Files to uint8 arrays, to a split, to augmented batches."""

@@ -1,0 +1,147 @@
+"""Cutting a set into batches, on the training device and shared out among ranks."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cnnlab.data.augment import Augment
+from cnnlab.data.images import ImageSet, to_unit_range
+
+RESIDENT_BYTES = 2**30  # Larger sets stay memory-mapped, and reach a GPU a batch at a time.
+
+
+class Batch(NamedTuple):
+    inputs: Tensor  # (N, C, H, W) images in [0, 1], or (N, D) cached features
+    labels: Tensor
+    weights: Tensor  # Of each image in the loss; 0 for one that only fills a rank's batch.
+    index: Tensor  # Positions in the set.
+    kept: Tensor | None = None  # After mixing, the share not taken from the image before.
+
+
+@dataclass(frozen=True)
+class Placement:
+    """This process's place in the job."""
+
+    device: torch.device
+    rank: int = 0
+    ranks: int = 1
+
+
+@dataclass(frozen=True)
+class Source:
+    """A set's stored images, or their cached features, ready to be gathered on a device."""
+
+    images: ImageSet
+    placement: Placement
+
+    @cached_property
+    def _resident(self) -> Tensor | None:
+        on_cpu = self.placement.device.type == "cpu"
+        if on_cpu or self.images.pixels[:1].nbytes * len(self.images) > RESIDENT_BYTES:
+            return None
+        return self.to_device(self.images.load())
+
+    def to_device(self, array: np.ndarray) -> Tensor:
+        tensor, device = torch.from_numpy(array), self.placement.device
+        if device.type == "cuda":  # Only a copy from pinned memory does not wait for the GPU.
+            return tensor.pin_memory().to(device, non_blocking=True)
+        return tensor.to(device)
+
+    def gather(self, index: np.ndarray, weights: np.ndarray) -> Batch:
+        positions = self.to_device(index)
+        if self._resident is None:
+            stored = self.to_device(np.asarray(self.images.pixels[self.images.rows[index]]))
+        else:
+            stored = self._resident[positions]
+        labels = self.to_device(self.images.labels[index])
+        return Batch(stored, labels, self.to_device(weights.astype(np.float32)), positions)
+
+
+def batch_starts(count: int, batch_size: int) -> range:
+    """A small remainder joins the batch before it: alone, it would jolt weights and BatchNorm."""
+    return range(0, max(1, math.floor(count / batch_size + 0.5)) * batch_size, batch_size)
+
+
+@dataclass(frozen=True)
+class EpochPlan:
+    source: Source
+    members: np.ndarray  # The positions that this epoch visits.
+    epoch: int
+    epochs: int
+
+
+@dataclass(frozen=True)
+class TrainBatches:
+    """Order, augmentation and dropout depend on (seed, epoch, rank) alone, so resuming is exact."""
+
+    plan: Callable[[], EpochPlan]
+    batch_size: int
+    augment: Augment
+    class_weights: np.ndarray
+    seed: int
+
+    def __len__(self) -> int:
+        return len(batch_starts(len(self.plan().members), self.batch_size))
+
+    def __iter__(self) -> Iterator[Batch]:
+        # The plan is read at the first batch: Lightning makes the iterator before it restores the epoch.
+        plan = self.plan()
+        source, rank, ranks = plan.source, plan.source.placement.rank, plan.source.placement.ranks
+        order = np.random.default_rng([self.seed, plan.epoch]).permutation(plan.members)
+        torch.manual_seed(
+            np.random.SeedSequence([self.seed, plan.epoch, rank]).generate_state(1)[0]
+        )
+        # Each image's flip alternates between epochs, which wastes fewer views than a coin does.
+        parity = np.random.default_rng([self.seed, 0, 0, 1]).integers(2, size=len(source.images))
+        shared_batches = np.split(order, batch_starts(len(order), self.batch_size)[1:])
+        for step, shared in enumerate(shared_batches):
+            own = shared[rank::ranks]
+            index = np.concatenate([own, np.resize(order, max(0, 2 - len(own)))])  # For BatchNorm.
+            # DDP averages the ranks' gradients; these weights make that the mean over `shared`.
+            weights = self.class_weights[source.images.labels[index]] * ranks / len(shared)
+            batch = source.gather(index, weights * (np.arange(len(index)) < len(own)))
+            if batch.inputs.dtype == torch.uint8:
+                mirrored = source.to_device(parity[index] == plan.epoch % 2)
+                progress = (plan.epoch + step / len(shared_batches)) / plan.epochs
+                images, kept = self.augment.mix(self.augment(batch.inputs, mirrored, progress))
+                batch = batch._replace(inputs=images, kept=kept)
+            yield batch
+
+
+@dataclass(frozen=True)
+class EvalBatches:
+    """Ranks take whole batches in turn, so an image's batch is the same for any number of ranks."""
+
+    source: Callable[[], Source]
+    batch_size: int
+    effect: Callable[[Tensor], Tensor] | None = None
+
+    def __len__(self) -> int:
+        source = self.source()
+        return math.ceil(len(source.images) / self.batch_size / source.placement.ranks)
+
+    def __iter__(self) -> Iterator[Batch]:
+        source = self.source()
+        for step in range(len(self)):
+            start = (step * source.placement.ranks + source.placement.rank) * self.batch_size
+            index = np.arange(start, min(start + self.batch_size, len(source.images)))
+            if len(index):
+                batch = source.gather(index, np.ones(len(index)))
+            else:  # Every rank must take the same number of steps.
+                batch = source.gather(np.arange(1), np.zeros(1))
+            if batch.inputs.dtype == torch.uint8:
+                images = to_unit_range(batch.inputs)
+                batch = batch._replace(inputs=self.effect(images) if self.effect else images)
+            yield batch
+
+
+def eval_batch_size(pixels_per_image: int, device: torch.device) -> int:
+    """A CPU is fastest while a batch's activations stay in its cache; a GPU wants far more."""
+    budget = 2**17 if device.type == "cpu" else 2**22
+    return min(1024, max(8, budget // pixels_per_image))

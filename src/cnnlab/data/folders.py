@@ -1,0 +1,89 @@
+"""Where data and caches live, and archives seen as folders."""
+
+import gzip
+import hashlib
+import os
+import shutil
+import tarfile
+import zipfile
+import zlib
+from pathlib import Path, PureWindowsPath
+
+import platformdirs
+from filelock import FileLock
+
+from cnnlab.data.text import decode_text
+from cnnlab.errors import UserError
+
+DAMAGE = (EOFError, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("CNNLAB_CACHE") or platformdirs.user_cache_path("cnnlab"))
+
+
+def default_data_dir() -> str:
+    return os.environ.get("CNNLAB_DATA") or str(cache_root() / "data")
+
+
+def cache_folder(kind: str, *identity: object) -> Path:
+    folder = cache_root() / kind / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def file_stamp(path: Path | str) -> str:
+    """Changes whenever the file does, even if its size and modification time are put back."""
+    status = os.stat(path)  # noqa: PTH116 - a Path for each of 100,000 photos costs a second
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def as_folder(path: Path) -> Path:
+    """The folder itself, or an archive's contents, unpacked once into the cache."""
+    if path.is_dir():
+        return path
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Set data.path to a folder or an archive.")
+    home = cache_folder("unpacked", str(path.resolve()))
+    contents, stamp = home / "contents", home / "stamp"
+    with FileLock(home / "lock"):
+        if not stamp.exists() or stamp.read_text() != file_stamp(path):
+            stamp.unlink(missing_ok=True)
+            shutil.rmtree(contents, ignore_errors=True)
+            try:
+                (_unzip if zipfile.is_zipfile(path) else _untar)(path, contents)
+            except tarfile.FilterError as error:
+                raise UserError(f"{path} has a path that climbs out of it: {error}") from error
+            except (*DAMAGE, RuntimeError) as error:
+                reason = str(error).splitlines()[0].rstrip(":")
+                raise UserError(
+                    f"{path} is cut off, damaged or not a zip or tar archive ({reason})."
+                ) from error
+            contents.mkdir(exist_ok=True)
+            stamp.write_text(file_stamp(path))
+    return contents
+
+
+def _untar(path: Path, folder: Path) -> None:
+    with tarfile.open(path) as archive:
+        archive.extractall(folder, filter="data")
+
+
+def _unzip(path: Path, folder: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+        needed = sum(member.file_size for member in members)
+        if needed > shutil.disk_usage(folder.parent).free:
+            raise UserError(
+                f"{path} unpacks to {needed / 1e9:.1f} GB, too much for {cache_root()}."
+            )
+        # macOS and Windows leave out the UTF-8 flag, and zipfile then reads the names as cp437.
+        unflagged = [member for member in members if not member.flag_bits & 0x800]
+        names = decode_text("\n".join(member.filename for member in unflagged).encode("cp437"))
+        for member, name in zip(unflagged, names.split("\n"), strict=False):
+            member.filename = name
+        for member in members:
+            member.filename = member.filename.replace("\\", "/")
+            if ".." in PureWindowsPath(member.filename).parts:
+                raise UserError(f"{path} has a path that climbs out of it: {member.filename}")
+        archive.extractall(folder, members)

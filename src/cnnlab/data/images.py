@@ -1,0 +1,117 @@
+"""What every data source becomes: uint8 images with labels and ids."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import torch
+
+Shape = tuple[int, int, int]  # height, width, channels
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """Labelled images. Subsets share `pixels`, which may be memory-mapped, and differ in `rows`."""
+
+    pixels: np.ndarray  # (stored, height, width, channels) uint8
+    rows: np.ndarray
+    labels: np.ndarray
+    ids: np.ndarray
+    digests: np.ndarray | None = None  # Photos: each file's content as an int64.
+    families: np.ndarray | None = None  # Photos: near-identical ones share a number.
+    corruptions: np.ndarray | None = None  # MNIST-C: each image's folder.
+
+    @classmethod
+    def numbered(cls, pixels: np.ndarray, labels: np.ndarray, prefix: str) -> Self:
+        """A set from arrays, with the ids `prefix/0`, `prefix/1` and so on."""
+        pixels = np.require(pixels[..., None] if pixels.ndim == 3 else pixels, requirements="CW")
+        ids = np.array([f"{prefix}/{row}" for row in range(len(pixels))], dtype=object)
+        return cls(pixels, np.arange(len(pixels)), labels.astype(np.int64), ids)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: np.ndarray | slice) -> Self:
+        columns = {name: column for name, column in vars(self).items() if name != "pixels"}
+        return replace(self, **{k: v[which] for k, v in columns.items() if v is not None})
+
+    @property
+    def shape(self) -> Shape:
+        height, width, channels = self.pixels.shape[1:]
+        return height, width, channels
+
+    def load(self) -> np.ndarray:
+        return np.asarray(self.pixels[self.rows])
+
+    def spread(self, most: int) -> Self:
+        """At most `most` images, the same ones every time, from all over the set."""
+        return self[np.sort(np.random.default_rng(0).permutation(len(self))[:most])]
+
+    def content_digests(self) -> np.ndarray:
+        if self.digests is not None:
+            return self.digests
+        return np.array([digest(self.pixels[row].tobytes()) for row in self.rows], np.int64)
+
+
+@dataclass(frozen=True)
+class Splits:
+    """A data set cut in three, with what the user should know about it."""
+
+    classes: list[str]
+    train: ImageSet
+    val: ImageSet
+    test: ImageSet
+    layout: str = ""
+    notes: list[str] = field(default_factory=list)
+    skipped: list[dict[str, str]] = field(default_factory=list)  # file, reason
+    test_was_given: bool = True
+
+    @property
+    def sides(self) -> dict[str, ImageSet]:
+        return {"train": self.train, "val": self.val, "test": self.test}
+
+    def class_counts(self) -> dict[str, list[int]]:
+        return {
+            side: np.bincount(images.labels, minlength=len(self.classes)).tolist()
+            for side, images in self.sides.items()
+        }
+
+    def fingerprint(self) -> str:
+        """Equal for the same images, labels and split, whatever size they were decoded at."""
+        summary = hashlib.sha256(repr(self.classes).encode())
+        for images in self.sides.values():
+            summary.update(repr(images.ids.tolist()).encode() + images.labels.tobytes())
+            content = images.spread(500).load() if images.digests is None else images.digests
+            summary.update(content.tobytes())
+        return summary.hexdigest()[:16]
+
+
+def join_sets(parts: list[ImageSet]) -> ImageSet:
+    """One set from several that share their `pixels`."""
+    assert all(part.pixels is parts[0].pixels for part in parts)
+    names = [k for k, column in vars(parts[0]).items() if k != "pixels" and column is not None]
+    return replace(
+        parts[0], **{k: np.concatenate([getattr(part, k) for part in parts]) for k in names}
+    )
+
+
+def digest(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little", signed=True)
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts `2` before `10`."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)]
+
+
+def to_unit_range(images: torch.Tensor) -> torch.Tensor:
+    """(N, H, W, C) uint8 to (N, C, H, W) floats in [0, 1], still channels-last in memory."""
+    return images.permute(0, 3, 1, 2).float().div_(255)
+
+
+def to_bytes(images: torch.Tensor) -> torch.Tensor:
+    """The inverse of `to_unit_range`."""
+    return (images.clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)

@@ -1,0 +1,157 @@
+"""The LightningDataModule that every data set builds on."""
+
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningDataModule
+
+from cnnlab.data.augment import Augment
+from cnnlab.data.batches import (
+    EpochPlan,
+    EvalBatches,
+    Placement,
+    Source,
+    TrainBatches,
+    eval_batch_size,
+)
+from cnnlab.data.decode import conform
+from cnnlab.data.folders import default_data_dir
+from cnnlab.data.images import ImageSet, Shape, Splits
+from cnnlab.data.split import stratified_sides
+from cnnlab.errors import UserError, check_choice, check_number
+
+UNBALANCED = 3  # The largest class against the smallest, from which the loss is reweighted.
+
+
+@dataclass(eq=False, kw_only=True)
+class ImageData(LightningDataModule):
+    """A data set. A subclass implements `read`; all else is shared."""
+
+    name: ClassVar[str] = "data"  # Its folder under `data_dir`.
+
+    path: str | Path | None = None
+    data_dir: str | Path = field(default_factory=default_data_dir)
+    mirrors: list[str] = field(default_factory=list)
+    val_fraction: float = 0.1
+    val_from: str = "random"
+    split_seed: int = 0
+    batch_size: int = 128
+    seed: int = 0
+    augment: Augment = field(default_factory=Augment)
+    # From a checkpoint: the input it takes, and digests of the photos that it has learnt from.
+    shape: Shape | None = None
+    seen: frozenset[int] = frozenset()
+
+    def __post_init__(self) -> None:
+        super().__init__()
+        check_number("data.val_fraction", self.val_fraction, most=0.9)
+        check_number("data.split_seed", self.split_seed, whole=True)
+        check_choice("data.val_from", self.val_from, ["random", "end"])
+        self.features: dict[str, ImageSet] = {}  # By side, with features in place of pixels.
+        self.features_until: float = 0  # The first epoch that needs the images again.
+
+    def read(self) -> Splits:
+        raise NotImplementedError
+
+    @cached_property
+    def splits(self) -> Splits:
+        splits = self.read()
+        if self.shape is None or splits.train.shape == self.shape:
+            return splits
+        resized = {side: conform(images, self.shape) for side, images in splits.sides.items()}
+        return replace(splits, train=resized["train"], val=resized["val"], test=resized["test"])
+
+    @property
+    def location(self) -> Path:
+        return Path(self.path or Path(self.data_dir, self.name)).expanduser()
+
+    @property
+    def stages(self) -> list[str]:
+        """Names of the parts that are trained on one after another; none for most sets."""
+        return []
+
+    def members(self, epoch: int, epochs: int) -> np.ndarray:
+        """The training images that an epoch visits."""
+        return np.arange(len(self.splits.train))
+
+    def hold_out(self, classes: list[str], train: ImageSet, test: ImageSet) -> Splits:
+        """Take the validation set out of the training set."""
+        is_val = self.validation_mask(train.labels)
+        return Splits(classes, train[~is_val], train[is_val], test)
+
+    def validation_mask(self, labels: np.ndarray) -> np.ndarray:
+        if self.val_from == "end":
+            return np.arange(len(labels)) >= round(len(labels) * (1 - self.val_fraction))
+        return stratified_sides(labels, {"val": self.val_fraction}, self.split_seed) == "val"
+
+    def model_arguments(self) -> dict[str, Any]:
+        """What a Classifier must know about this data."""
+        classes, train = self.splits.classes, self.splits.train
+        if len(np.unique(train.labels)) < 2:
+            found = f"only the class '{classes[train.labels[0]]}'" if len(train) else "no images"
+            raise UserError(
+                f"Training needs two classes or more, but the training set has {found}."
+            )
+        return {
+            "classes": classes,
+            "image_shape": train.shape,
+            "crop": self.augment.crop_pixels(train.shape),
+            "standardize": self.augment.standardize,
+            "mirror": self.augment.flip,
+        }
+
+    def class_weights(self) -> np.ndarray:
+        """Loss weights with a mean of 1 over the images, which keep rare classes from being ignored."""
+        counts = np.array(self.splits.class_counts()["train"])
+        if counts.max() < UNBALANCED * counts[counts > 0].min():
+            return np.ones(len(counts))
+        weights = 1 / np.sqrt(counts.clip(min=1))
+        return weights * counts.sum() / (weights * counts).sum()
+
+    def train_dataloader(self) -> TrainBatches:
+        source = self._source_by_epoch("train")
+
+        def plan() -> EpochPlan:
+            epoch, epochs = self._epoch, max(1, (self.trainer and self.trainer.max_epochs) or 1)
+            return EpochPlan(source(), self.members(epoch, epochs), epoch, epochs)
+
+        return TrainBatches(plan, self.batch_size, self.augment, self.class_weights(), self.seed)
+
+    def val_dataloader(self) -> EvalBatches | list[EvalBatches]:
+        return self._eval_batches("val") if len(self.splits.val) else []
+
+    def test_dataloader(self) -> EvalBatches:
+        return self._eval_batches("test")
+
+    @property
+    def _epoch(self) -> int:
+        return self.trainer.current_epoch if self.trainer else 0
+
+    @property
+    def _placement(self) -> Placement:
+        if self.trainer is None:
+            return Placement(torch.device("cpu"))
+        trainer = self.trainer
+        return Placement(trainer.strategy.root_device, trainer.global_rank, trainer.world_size)
+
+    def _eval_batches(self, side: str) -> EvalBatches:
+        height, width, _ = self.splits.train.shape
+        model = self.trainer and self.trainer.lightning_module
+        pixels = (
+            1
+            if self.features_until == np.inf
+            else getattr(model, "pixels_per_image", height * width)
+        )
+        size = eval_batch_size(pixels, self._placement.device)
+        return EvalBatches(self._source_by_epoch(side), size)
+
+    def _source_by_epoch(self, side: str) -> Any:
+        @cache
+        def source(cached: bool) -> Source:
+            return Source((self.features if cached else self.splits.sides)[side], self._placement)
+
+        return lambda: source(self._epoch < self.features_until)

@@ -1,0 +1,1 @@
+"""A user's own photos: finding, labelling, decoding and splitting them."""

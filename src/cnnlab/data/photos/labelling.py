@@ -1,0 +1,40 @@
+"""What was understood of a folder: each photo's class and, where the user gave one, its side."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field
+
+_SIDE = re.compile(
+    r"(?:[a-z]+[_ -])?(?:(?P<train>train(?:ing)?)|(?P<val>val|valid|validation|validate|dev)"
+    r"|(?P<test>test(?:ing)?))(?:[_ -]?(?:set|data|dataset|images?|imgs?|\d+))?"
+)
+
+
+@dataclass
+class Labelling:
+    layout: str
+    labels: dict[str, str] = field(default_factory=dict)
+    sides: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)  # file: reason
+
+    def unify_spellings(self) -> list[str]:
+        """Make `Cat` and `cat ` one class, under the commoner spelling. Returns notes on it."""
+        tidy = {raw: unicodedata.normalize("NFC", raw.strip()) for raw in set(self.labels.values())}
+        spellings: dict[str, list[str]] = {}
+        for name, _ in Counter(map(tidy.__getitem__, self.labels.values())).most_common():
+            spellings.setdefault(name.casefold(), []).append(name)
+        self.labels = {
+            file: spellings[tidy[raw].casefold()][0] for file, raw in self.labels.items()
+        }
+        return [
+            f"The names {', '.join(names)} differ only in case, and were read as one class."
+            for names in spellings.values()
+            if len(names) > 1
+        ]
+
+
+def side_named(name: str) -> str | None:
+    """`train`, `val` or `test` for names such as `Training`, `valid`, `test_set` and `seg_train`."""
+    match = _SIDE.fullmatch(name.strip().lower())
+    return match.lastgroup if match else None

@@ -1,0 +1,216 @@
+"""Label sheets, as Excel, pandas and Kaggle write them."""
+
+import csv
+import io
+import re
+import unicodedata
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from cnnlab.data.photos.labelling import Labelling, side_named
+from cnnlab.data.photos.layout import side_folders
+from cnnlab.data.text import decode_text
+from cnnlab.errors import UserError, listing, unknown
+from cnnlab.spreadsheet import unguard
+
+MAX_BYTES = 500 * 2**20
+_LABEL_HEADER = re.compile(r"(labels?|class(es)?|category|target|breed|species|tags?)(_?name)?")
+_IMAGE_HEADER = re.compile(r"(image|img|file|photo|picture)s?_?(name|path|id)?|path|name|id")
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
+Table = list[list[str]]
+
+
+class _PhotoIndex:
+    """Finds the photos that a cell may mean: by path or name, in any case, with or without suffix."""
+
+    def __init__(self, photos: list[str]) -> None:
+        self._exact = set(photos)
+        self._by_tail: dict[str, list[str]] = defaultdict(list)
+        for photo in photos:
+            parts = _plain(photo).split("/")
+            stem = parts[-1].rpartition(".")[0] or parts[-1]
+            for name in {parts[-1], stem}:
+                for start in range(len(parts)):
+                    self._by_tail["/".join([*parts[start:-1], name])].append(photo)
+            if stem.isdigit() and stem != stem.lstrip("0"):  # Excel drops the zeros of 007.
+                self._by_tail[f"#{stem.lstrip('0') or 0}"].append(photo)
+
+    def find(self, cell: str) -> list[str]:
+        if cell in self._exact:
+            return [cell]
+        parts = _plain(cell).split("/")
+        for start in range(len(parts)):  # A path may begin on another machine.
+            if found := self._by_tail.get("/".join(parts[start:])):
+                # But test/1.jpg is not train/1.jpg.
+                wanted = next(filter(None, map(side_named, parts[:start][::-1][:2])), None)
+                return [
+                    photo
+                    for photo in found
+                    if not wanted or set(map(side_named, photo.split("/")[:-1])) <= {None, wanted}
+                ]
+        return self._by_tail.get(f"#{cell}", [])
+
+
+def from_sheet(sheet: Path, photos: list[str], label_column: str | None) -> Labelling:
+    index = _PhotoIndex(photos)
+    rows, image_column = _best_reading(sheet, index)
+    header, rows = _split_header(rows, image_column, index)
+    columns = {n: [row[n] for row in rows] for n in range(len(header)) if n != image_column}
+    side_column = next((n for n, cells in columns.items() if _names_sides(header[n], cells)), None)
+    columns.pop(side_column, None)  # type: ignore[arg-type]
+    source, labels = _labels(sheet, header, columns, label_column)
+    folder_sides = side_folders(photos)[0]
+
+    found = Labelling(f"labels from {source} of {sheet.name}")
+    for row, label in zip(rows, labels, strict=True):
+        cell, side = (
+            row[image_column],
+            side_named(row[side_column]) if side_column is not None else None,
+        )
+        if not cell or cell == header[image_column]:
+            continue
+        matches = index.find(cell)
+        if len(matches) > 1:  # Kaggle numbers its training and test photos alike.
+            wanted = side or side_named(sheet.stem) or "train"
+            on_side = [m for m in matches if folder_sides.get(m.rpartition("/")[0]) == wanted]
+            if len(on_side) != 1:
+                raise UserError(
+                    f"'{cell}' in {sheet.name} could be {' or '.join(matches[:3])}. Write the folder"
+                    " in the sheet too, or point data.path at one of the folders."
+                )
+            matches = on_side
+        if not matches:
+            found.skipped[cell] = f"listed in {sheet.name}, but there is no such photo"
+        elif label.lower() not in _MISSING:
+            photo = matches[0]
+            if found.labels.setdefault(photo, label).casefold() != label.casefold():
+                found.skipped[photo] = (
+                    f"labelled both {found.labels[photo]} and {label} in {sheet.name}"
+                )
+            if side := side or folder_sides.get(photo.rpartition("/")[0]):
+                found.sides[photo] = side
+    found.labels = {p: label for p, label in found.labels.items() if p not in found.skipped}
+    for photo in photos:
+        if photo not in found.labels:
+            found.skipped.setdefault(photo, f"no label in {sheet.name}")
+    return found
+
+
+def _plain(path: str) -> str:
+    return unicodedata.normalize("NFC", path).replace("\\", "/").casefold()
+
+
+def _tidy(cell: object) -> str:
+    text = unguard("" if cell is None else str(cell)).strip().strip("\ufeff")
+    return re.sub(r"^(\d+)\.0$", r"\1", text)  # pandas writes 3 as 3.0 in a column with gaps.
+
+
+def _readings(sheet: Path) -> Iterator[Table]:
+    if not sheet.is_file():
+        raise UserError(f"The label sheet {sheet} does not exist. Check data.labels.")
+    if sheet.stat().st_size > MAX_BYTES:
+        raise UserError(
+            f"{sheet} is larger than {MAX_BYTES >> 20} MB, the limit for a label sheet."
+        )
+    if sheet.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise UserError(f"Save {sheet.name} as .xlsx or .csv: {sheet.suffix} files cannot be read.")
+    try:
+        if sheet.suffix.lower() in (".xlsx", ".xlsm"):
+            import openpyxl  # Slow to import, and seldom needed.
+
+            for page in openpyxl.load_workbook(sheet, read_only=True, data_only=True):
+                yield [list(map(_tidy, row)) for row in page.values]
+        else:
+            text = decode_text(sheet.read_bytes())
+            for delimiter in (mark for mark in ",;\t| " if mark in text):
+                lines = io.StringIO(text, newline=None)
+                reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+                yield [list(map(_tidy, row)) for row in reader]
+    except (csv.Error, zipfile.BadZipFile, KeyError) as error:
+        raise UserError(f"{sheet} is damaged or is not a label sheet ({error}).") from error
+
+
+def _best_reading(sheet: Path, index: _PhotoIndex) -> tuple[Table, int]:
+    """The separator or worksheet, and the column in it, that name the most photos."""
+    best: tuple[tuple[int, bool, bool], Table, int] = ((0, True, True), [], 0)
+    for table in _readings(sheet):
+        rows = [row for row in table if any(row)]
+        width = max(map(len, rows), default=0)
+        rows = [row + [""] * (width - len(row)) for row in rows]
+        for column in range(width):
+            cells = [row[column] for row in rows[:2000] if sum(map(bool, row)) > 1]
+            named = {cell for cell in cells if index.find(cell)}
+            # A row number can match 1.jpg too, so file names and then headers outrank a count.
+            spelled_out = any(not cell.isdigit() for cell in named)
+            headed = any(_IMAGE_HEADER.fullmatch(_key(cell)) for cell in cells[:5])
+            score = (len(named) * (10 if spelled_out else 3 if headed else 1), spelled_out, headed)
+            if named and score > best[0]:
+                best = (score, rows, column)
+    if not best[1]:
+        raise UserError(
+            f"{sheet.name} has no column that names the photos in data.path with a label beside it."
+        )
+    return best[1], best[2]
+
+
+def _split_header(rows: Table, image_column: int, index: _PhotoIndex) -> tuple[list[str], Table]:
+    """The header is the last row above the data that is not itself a row for a missing photo."""
+    first = next(n for n, row in enumerate(rows) if index.find(row[image_column]))
+    values = {cell for row in rows[first:] for cell in row if cell}
+    for at in reversed(range(first)):
+        row = rows[at]
+        if sum(map(bool, row)) < 2:
+            continue
+        is_data = re.search(r"\.\w{3,4}$", row[image_column]) or (
+            not _IMAGE_HEADER.fullmatch(_key(row[image_column])) and values.intersection(row)
+        )
+        if not is_data:
+            return row, rows[at + 1 :]
+        first = at
+    return [f"column {n + 1}" for n in range(len(rows[0]))], rows[first:]
+
+
+def _key(header: str) -> str:
+    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
+
+
+def _names_sides(header: str, cells: list[str]) -> bool:
+    named = {side_named(cell) for cell in set(cells) if cell}
+    return bool(named) and None not in named and not _LABEL_HEADER.fullmatch(_key(header))
+
+
+def _labels(
+    sheet: Path, header: list[str], columns: dict[int, list[str]], wanted: str | None
+) -> tuple[str, list[str]]:
+    """Where the labels are, in words, and one for each row."""
+    if wanted is not None:
+        chosen = [n for n in columns if _key(header[n]) == _key(wanted)]
+        if not chosen:
+            raise unknown("data.label_column", wanted, [header[n] for n in columns])
+    else:
+        # pandas' index has no header, or is called "Unnamed: 0".
+        usable = [
+            n for n in columns if any(columns[n]) and not re.match(r"unnamed|$", _key(header[n]))
+        ]
+        chosen = [n for n in usable if _LABEL_HEADER.fullmatch(_key(header[n]))]
+        flags = [n for n in usable if set(columns[n]) <= {"0", "1", ""}]
+        marked = (
+            [
+                [header[n] for n in flags if columns[n][row] == "1"]
+                for row in range(len(columns[flags[0]]))
+            ]
+            if len(flags) > 1
+            else []
+        )
+        if not chosen and any(marked) and all(len(names) <= 1 for names in marked):
+            return "the one-hot columns", ["".join(names) for names in marked]
+        repeating = [n for n in usable if len(set(columns[n])) < len(columns[n])]
+        chosen = chosen or repeating or usable
+    if len(chosen) != 1:
+        raise UserError(
+            f"Cannot tell which column of {sheet.name} holds the class. Set data.label_column to"
+            f" one of: {listing(header[n] for n in chosen or columns)}."
+        )
+    return f"the column '{header[chosen[0]]}'", columns[chosen[0]]

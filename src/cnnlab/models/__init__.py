@@ -1,0 +1,1 @@
+"""Networks, the LightningModule around them, optimisers and freezing."""

@@ -1,0 +1,88 @@
+"""Fused optimisers for a recipe, and Muon for convolutions, which torch's own does not take."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cnnlab.models.freezing import weighted_layers
+from cnnlab.models.recipe import Recipe
+
+_DEPTH_BANDS = 6
+
+
+class Muon(torch.optim.AdamW):
+    """Orthogonalised momentum for the groups marked `muon`, and AdamW for the others."""
+
+    def __init__(self, groups: list[dict[str, Any]], recipe: Recipe, dtype: torch.dtype) -> None:
+        super().__init__(groups, betas=(0.8, 0.95), eps=recipe.eps, fused=True)
+        self._step_supports_amp_scaling = False  # fp16 gradients must come already unscaled.
+        self._recipe, self._dtype = recipe, dtype
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        with torch.no_grad():
+            for group in self.param_groups:
+                for weight in group["params"]:
+                    if group["muon"] and weight.grad is not None:
+                        self._update(weight, weight.grad, group)
+                        weight.grad = None  # AdamW passes over a weight with no gradient.
+        super().step()
+        return loss
+
+    def _update(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
+        if not self.state[weight]:  # AdamW expects a `step` in every state that it loads.
+            self.state[weight].update(velocity=torch.zeros_like(weight), step=torch.zeros(()))
+        velocity = self.state[weight]["velocity"].mul_(self._recipe.momentum).add_(gradient)
+        lookahead = gradient.add(velocity, alpha=self._recipe.momentum).movedim(1, -1)
+        direction = _orthogonalize(lookahead.flatten(1).to(self._dtype)).reshape(lookahead.shape)
+        if self._recipe.renormalize:
+            weight.mul_(len(weight) ** 0.5 / weight.norm())
+        else:
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+        weight.add_(direction.movedim(-1, 1), alpha=-group["lr"])
+
+
+def _orthogonalize(matrix: Tensor) -> Tensor:
+    """Three Newton-Schulz steps, which bring the singular values near 1."""
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonalize(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-7)
+    for _ in range(3):
+        gram = matrix @ matrix.T
+        matrix = matrix.addmm(
+            gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
+        )
+    return matrix
+
+
+def build_optimizer(
+    network: nn.Module, recipe: Recipe, dtype: torch.dtype
+) -> torch.optim.Optimizer:
+    """Each group's `base_lr` is what the schedule scales. Muon does its algebra in `dtype`."""
+    layers = list(weighted_layers(network).values())
+    grouped = defaultdict(list)
+    for position, layer in enumerate(layers):
+        is_head = layer is layers[-1]
+        bands_below_head = -(-(len(layers) - 1 - position) * _DEPTH_BANDS // len(layers))
+        for weight in layer.parameters(recurse=False):
+            muon = recipe.optimizer == "muon" and weight.ndim > 1 and not is_head
+            lr = recipe.lr * recipe.layer_decay**bands_below_head
+            lr *= recipe.adam_ratio if recipe.optimizer == "muon" and not muon else 1
+            grouped[lr, recipe.weight_decay if weight.ndim > 1 else 0, muon].append(weight)
+    groups: list[dict[str, Any]] = [
+        {"params": weights, "lr": lr, "base_lr": lr, "weight_decay": decay, "muon": muon}
+        for (lr, decay, muon), weights in grouped.items()
+    ]
+    if recipe.optimizer == "muon":
+        return Muon(groups, recipe, dtype)
+    if recipe.optimizer == "sgd":
+        # Fused SGD cannot start the momentum of a thawed layer once other layers have theirs.
+        return torch.optim.SGD(
+            groups, momentum=recipe.momentum, nesterov=recipe.momentum > 0, foreach=True
+        )
+    kind = torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW
+    return kind(groups, betas=(recipe.momentum, 0.999), eps=recipe.eps, fused=True)

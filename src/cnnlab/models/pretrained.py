@@ -1,0 +1,92 @@
+"""Any timm backbone, with its own input size and normalisation, under a new head."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cnnlab.console import console
+from cnnlab.errors import UserError, unknown
+from cnnlab.models.layers import Head
+
+
+def backbone_settings(name: str) -> Any:
+    """timm's record of a backbone. Only its own list counts, so no name reaches another repository."""
+    try:
+        settings = (
+            timm.get_pretrained_cfg(name) if ":" not in name and timm.is_model(name) else None
+        )
+    except RuntimeError:  # A known architecture with an unknown tag.
+        settings = None
+    if settings is None:
+        similar = timm.list_pretrained(f"{name[:5]}*") or [
+            "efficientnet_b0.ra_in1k",
+            "resnet50.a1_in1k",
+        ]
+        raise unknown("model.name", name, similar)
+    return settings
+
+
+class Pretrained(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        image_shape: tuple[int, int, int],
+        class_count: int,
+        name: str,
+        size: int | None = None,
+    ) -> None:
+        """Starts with random weights, and needs no network; `load_weights` brings the real ones."""
+        super().__init__()
+        settings = backbone_settings(name)
+        self.name, self.size = name, size or settings.input_size[1]
+        if settings.fixed_input_size and self.size != settings.input_size[1]:
+            raise UserError(
+                f"{name} takes only {settings.input_size[1]}-pixel images, not {self.size}."
+            )
+        self.working_pixels = self.size**2
+        self.backbone = timm.create_model(name, num_classes=0)
+        width = getattr(self.backbone, "head_hidden_size", self.backbone.num_features)
+        self.head = Head(width, class_count)  # type: ignore[arg-type]
+        self.register_buffer("mean", torch.tensor(settings.mean).view(1, -1, 1, 1))
+        self.register_buffer("std", torch.tensor(settings.std).view(1, -1, 1, 1))
+
+    def load_weights(self, file: str | None) -> None:
+        if file is not None and not Path(file).is_file():
+            raise UserError(f"model.weights: {file} is not a file.")
+        repository = backbone_settings(self.name).hf_hub_id
+        # Asking the hub about weights that are already here would cost a round trip every run.
+        cached = repository and huggingface_hub.try_to_load_from_cache(
+            repository, "model.safetensors"
+        )
+        local = file or (cached if isinstance(cached, str) else None)
+        if not local:
+            console.print(f"Fetching the weights of {self.name}")
+        try:
+            overlay = {"file": os.fspath(local), "custom_load": False} if local else None
+            self.backbone = timm.create_model(
+                self.name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay
+            )
+        except Exception as error:  # The hub, safetensors and torch each raise their own kinds.
+            if local:
+                raise UserError(f"{local} does not hold weights for {self.name}.") from error
+            raise UserError(
+                f"The weights of {self.name} are not on this machine and could not be downloaded"
+                f" ({type(error).__name__}). Connect to the network, give a local file with"
+                " model.weights=FILE, or train from scratch with model=speednet."
+            ) from error
+
+    def embed(self, images: Tensor) -> Tensor:
+        if images.shape[2:] != (self.size, self.size):
+            images = functional.interpolate(images, (self.size, self.size), mode="bilinear")
+        return self.backbone((images - self.mean) / self.std)  # Broadcasting turns grey into RGB.
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.embed(images))

@@ -1,0 +1,1 @@
+"""Numbers to figures, pages, tables and TensorBoard events."""

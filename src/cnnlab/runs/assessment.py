@@ -1,0 +1,184 @@
+"""From a model's answers on the test set to everything that a run folder holds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cnnlab.analysis.calibration import describe_calibration
+from cnnlab.analysis.leaderboard import settings_of
+from cnnlab.analysis.scores import by_corruption, score
+from cnnlab.analysis.suspects import dispute
+from cnnlab.analysis.verdicts import verdicts
+from cnnlab.data.augment import Augment
+from cnnlab.data.images import ImageSet, Splits
+from cnnlab.models.ensemble import Ensemble
+from cnnlab.report.gallery import Gallery, Tile
+from cnnlab.report.page import write_report
+from cnnlab.report.tensorboard import EventFile
+from cnnlab.report.terminal import print_results
+from cnnlab.runs import examples
+from cnnlab.runs.features import judge_every_image
+from cnnlab.runs.folder import RunFolder
+from cnnlab.runs.hardware import Hardware
+from cnnlab.runs.robustness import measure_robustness
+from cnnlab.runs.summary import count_parameters, summarize
+from cnnlab.spreadsheet import write_csv
+
+_CONFIDENT_DISPUTE = 0.95
+
+
+@dataclass(frozen=True)
+class Exam:
+    ensemble: Ensemble
+    splits: Splits
+    test_answers: Tensor  # (N, 2, classes): without TTA, and with it.
+    val_answers: Tensor | None = None
+    features: dict[str, ImageSet] = field(default_factory=dict)
+    about_training: dict[str, Any] = field(default_factory=dict)
+    augment: Augment | None = None
+
+
+def describe_data(splits: Splits) -> dict[str, Any]:
+    return {
+        "classes": splits.classes,
+        "counts": {side: len(images) for side, images in splits.sides.items()},
+        "class_counts": splits.class_counts(),
+        "image_shape": list(splits.test.shape),
+        "layout": splits.layout,
+        "notes": splits.notes,
+        "skipped": splits.skipped,
+    }
+
+
+def write_split(splits: Splits, folder: RunFolder) -> None:
+    if splits.test.digests is not None:  # Only photos have names worth listing.
+        rows = [
+            (image, splits.classes[label], side)
+            for side, images in splits.sides.items()
+            for image, label in zip(images.ids, images.labels, strict=True)
+        ]
+        write_csv(folder.path / "split.csv", ["image", "label", "split"], sorted(rows))
+
+
+def assess(
+    exam: Exam,
+    config: dict[str, Any],
+    folder: RunFolder,
+    hardware: Hardware,
+    clock: Callable[[], float],
+) -> None:
+    splits, members = exam.splits, exam.ensemble.members
+    robustness = (
+        measure_robustness(exam.ensemble, splits.test, hardware) if config["robustness"] else None
+    )
+    if not hardware.is_leader:
+        return
+    log_probs = exam.test_answers[:, 1]
+    _write_predictions(folder, "predictions.csv", splits.test, log_probs, splits.classes)
+    counts = [count_parameters(member) for member in members]
+    metrics = describe_data(splits) | exam.about_training | hardware.describe()
+    metrics |= {
+        "parameters": {key: sum(count[key] for count in counts) for key in counts[0]},
+        "layers": summarize(members[0]) if len(members) == 1 else [],
+        "temperatures": [member.blueprint.temperature for member in members],
+        "val": _validation_scores(exam, folder),
+        "test": _test_scores(exam),
+        "robustness": robustness,
+    }
+    metrics["suspects"], suspects = _find_suspects(exam, folder)
+    metrics["verdicts"] = verdicts(metrics)
+    metrics["seconds"] = {
+        "total": clock(),
+        "epochs": [e["seconds"] for e in metrics.get("history", [])],
+    }
+    figures = {}
+    if config["report"]:
+        figures = write_report(folder.path, config, metrics, _gallery(exam, metrics, suspects))
+    EventFile(folder.path).finish(settings_of(config) | {"seed": config["seed"]}, metrics, figures)
+    metrics["seconds"]["total"] = clock()
+    folder.write_json("metrics.json", metrics)
+    folder.set_state("finished")
+    print_results(metrics, folder.path, config["report"])
+
+
+def _test_scores(exam: Exam) -> dict[str, Any]:
+    test = exam.splits.test
+    labels, (plain, final) = torch.from_numpy(test.labels), exam.test_answers.unbind(1)
+    scores = score(final, labels, exam.splits.classes) | describe_calibration(final, labels)
+    if exam.ensemble.uses_tta:
+        scores["accuracy_without_tta"] = float((plain.argmax(1).numpy() == test.labels).mean())
+    return scores | by_corruption(final.argmax(1).numpy() == test.labels, test.corruptions)
+
+
+def _validation_scores(exam: Exam, folder: RunFolder) -> dict[str, float] | None:
+    val = exam.splits.val
+    if exam.val_answers is None or not len(val):
+        return None
+    _write_predictions(folder, "val_predictions.csv", val, exam.val_answers, exam.splits.classes)
+    scores = score(exam.val_answers, torch.from_numpy(val.labels), exam.splits.classes)
+    return {"accuracy": scores["accuracy"], "loss": scores["loss"]}
+
+
+def _write_predictions(
+    folder: RunFolder, name: str, images: ImageSet, log_probs: Tensor, classes: list[str]
+) -> None:
+    confidence, predicted = log_probs.exp().max(1)
+    names = np.array(classes, dtype=object)
+    rows = zip(
+        images.ids,
+        names[images.labels],
+        names[predicted.numpy()],
+        confidence.double().round(decimals=6).tolist(),
+        strict=True,
+    )
+    write_csv(folder.path / name, ["image", "label", "predicted", "confidence"], rows)
+
+
+def _find_suspects(exam: Exam, folder: RunFolder) -> tuple[dict[str, Any], list[Tile]]:
+    splits, classes = exam.splits, exam.splits.classes
+    if exam.features:
+        judged, logits = list(splits.sides.values()), judge_every_image(exam.features, len(classes))
+    elif exam.val_answers is not None:
+        judged, logits = (
+            [splits.val, splits.test],
+            torch.cat([exam.val_answers, exam.test_answers[:, 1]]),
+        )
+    else:
+        judged, logits = [splits.test], exam.test_answers[:, 1]
+    places = [(images, position) for images in judged for position in range(len(images))]
+    labels = np.concatenate([images.labels for images in judged])
+    suggested, scores = (column.tolist() for column in dispute(logits, torch.from_numpy(labels)))
+    order = np.argsort(np.negative(scores), kind="stable").tolist()
+    rows = (
+        (
+            places[n][0].ids[places[n][1]],
+            classes[labels[n]],
+            classes[suggested[n]],
+            round(scores[n], 6),
+        )
+        for n in order
+    )
+    write_csv(folder.path / "suspect_labels.csv", ["image", "label", "suggested", "score"], rows)
+    tiles = [
+        examples.tile_of(*places[n], classes, suggested[n], scores[n])
+        for n in order[:12]
+        if scores[n] > 0.5
+    ]
+    disputed = sum(value > _CONFIDENT_DISPUTE for value in scores)
+    return {"judged": len(order), "whole_set": bool(exam.features), "disputed": disputed}, tiles
+
+
+def _gallery(exam: Exam, metrics: dict[str, Any], suspects: list[Tile]) -> Gallery:
+    gallery, members = examples.data_gallery(exam.splits, exam.augment), exam.ensemble.members
+    explained = (
+        members[0] if tuple(members[0].blueprint.image_shape) == exam.splits.test.shape else None
+    )
+    examples.add_answers(
+        gallery, exam.splits, exam.test_answers[:, 1], metrics["test"]["confused_pairs"], explained
+    )
+    gallery.suspects = suspects
+    return gallery

@@ -1,0 +1,92 @@
+"""A pretrained backbone's features: computed once, kept on disk, and used to start the head."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from cnnlab.analysis.probe import Probe, fit_probe
+from cnnlab.data.batches import Placement
+from cnnlab.data.folders import cache_folder
+from cnnlab.data.images import ImageSet, join_sets
+from cnnlab.data.module import ImageData
+from cnnlab.data.row_cache import Row, RowCache
+from cnnlab.models.classifier import Classifier
+from cnnlab.models.freezing import weighted_layers
+from cnnlab.runs.hardware import Hardware
+from cnnlab.runs.scoring import batches_of, outputs_by_batch
+
+
+def has_backbone(classifier: Classifier) -> bool:
+    return classifier.blueprint.network == "pretrained"
+
+
+def backbone_is_frozen(classifier: Classifier) -> bool:
+    return (
+        has_backbone(classifier)
+        and classifier.frozen == list(weighted_layers(classifier.network))[:-1]
+    )
+
+
+def compute_features(
+    classifier: Classifier, data: ImageData, hardware: Hardware
+) -> dict[str, ImageSet]:
+    """Each side of the split, with features in place of its pixels."""
+    classifier.to(hardware.device).eval()
+    weights = hashlib.sha256()
+    for tensor in classifier.network.get_submodule("backbone").state_dict().values():
+        weights.update(tensor.cpu().numpy().tobytes())
+    blueprint = replace(classifier.blueprint, classes=[], tta=False, mirror=False, temperature=1)
+    identity = (str(data.location.resolve()), blueprint, weights.hexdigest(), hardware.precision)
+    width = classifier.network.get_parameter("head.weight").shape[1]
+    cache = RowCache(cache_folder("features", *identity), [np.dtype(("f4", (width,)))])
+
+    sides = data.splits.sides
+    owners = [(side, position) for side, images in sides.items() for position in range(len(images))]
+
+    def embed(images: torch.Tensor) -> torch.Tensor:
+        return classifier.network.embed(classifier.preprocess(images))  # type: ignore[operator]
+
+    def compute(missing: list[int]) -> Iterator[Row]:
+        for side, images in sides.items():
+            wanted = np.array([owners[n][1] for n in missing if owners[n][0] == side], np.int64)
+            # One rank computes them all while it holds the cache; the others then find them there.
+            batches = batches_of(
+                images[wanted], Placement(hardware.device), classifier.pixels_per_image
+            )
+            for _, features in outputs_by_batch(embed, batches, hardware, f"Features ({side})"):
+                yield from ([row] for row in features.cpu().numpy())
+
+    keys = [
+        f"{digest:x}" for images in sides.values() for digest in images.content_digests().tolist()
+    ]
+    (stored,), rows = cache.fill(keys, compute)
+    parts = np.split(np.array(rows), np.cumsum([len(images) for images in sides.values()])[:-1])
+    return {
+        side: replace(sides[side], pixels=stored, rows=part)
+        for side, part in zip(sides, parts, strict=True)
+    }
+
+
+def start_head(classifier: Classifier, train: ImageSet) -> None:
+    """Begin at the least-squares head, which is good however few steps a small set allows."""
+    probe = _probe(train, len(classifier.blueprint.classes))
+    head = {"weight": probe.weights[-1].T, "bias": probe.biases[-1]}
+    classifier.network.get_submodule("head").load_state_dict(head)
+
+
+def judge_every_image(features: dict[str, ImageSet], class_count: int) -> torch.Tensor:
+    """Logits for train, val and test in turn, each from a head fitted without that image."""
+    everything = join_sets(list(features.values()))
+    probe = _probe(everything, class_count)
+    chunks = np.array_split(np.arange(len(everything)), len(everything) // 4096 + 1)
+    return torch.cat(
+        [probe.held_out_logits(torch.from_numpy(everything[c].load()), c) for c in chunks]
+    )
+
+
+def _probe(features: ImageSet, class_count: int) -> Probe:
+    families = features.rows if features.families is None else features.families
+    return fit_probe(features.pixels, features.rows, features.labels, families, class_count)

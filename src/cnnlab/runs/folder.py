@@ -1,0 +1,145 @@
+"""The run folder: its files, and the lock that lets one process write them."""
+
+import itertools
+import json
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from filelock import FileLock, Timeout
+
+from cnnlab.atomic import write_atomically
+from cnnlab.errors import UserError
+
+_OUTPUTS = (
+    *("config.yaml", "metrics.json", "status.json", "predictions.csv", "val_predictions.csv"),
+    *("split.csv", "suspect_labels.csv", "report.html", "figures", "checkpoints"),
+)
+
+
+class Busy(UserError):
+    """Another process holds the run."""
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def new(cls, run_dir: str | None, *words: str) -> Self:
+        """The folder that the user named, or a fresh one under `logs`."""
+        if run_dir is not None:
+            return cls(Path(run_dir))
+        stem = "_".join([time.strftime("%Y-%m-%d_%H-%M-%S"), *words]).replace("/", "-")
+        for attempt in itertools.count(1):
+            path = Path("logs", stem if attempt == 1 else f"{stem}_{attempt}").absolute()
+            try:
+                path.mkdir(parents=True)
+            except FileExistsError:
+                continue
+            break
+        return cls(path)
+
+    @classmethod
+    def holding(cls, run_or_checkpoint: str | Path) -> Self:
+        path = Path(run_or_checkpoint).expanduser().absolute()
+        folder = cls(path.parents[1] if path.is_file() and len(path.parents) > 1 else path)
+        if not (folder.path / "config.yaml").is_file():
+            raise UserError(
+                f"{path} is not a run folder or a checkpoint inside one: config.yaml is missing."
+            )
+        return folder
+
+    @property
+    def best(self) -> Path:
+        return self.path / "checkpoints" / "best.ckpt"
+
+    @property
+    def last(self) -> Path:
+        return self.path / "checkpoints" / "last.ckpt"
+
+    @contextmanager
+    def claim(self, config: dict[str, Any], resume: bool = False) -> Iterator[None]:
+        """Hold the folder and write the config. A new run that gets nowhere leaves nothing behind."""
+        if not resume:
+            self._refuse_if_used()
+        private = self.path / ".cnnlab"
+        private.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(private / "lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise Busy(f"Another process is writing to {self.path}.") from None
+        try:
+            if not resume:
+                self._refuse_if_used()
+                self.write_config(config)
+            try:
+                yield
+            except UserError:
+                if not resume and {n for n in _OUTPUTS if (self.path / n).exists()} == {
+                    "config.yaml"
+                }:
+                    (self.path / "config.yaml").unlink()
+                    shutil.rmtree(private, ignore_errors=True)
+                    if not any(self.path.iterdir()):
+                        self.path.rmdir()
+                raise
+        finally:
+            lock.release()
+
+    def _refuse_if_used(self) -> None:
+        if (self.path / "config.yaml").exists():
+            raise UserError(
+                f"{self.path} already holds a run. Choose another run_dir, or continue that run"
+                f" with resume={self.path}"
+            )
+        for name in _OUTPUTS:
+            if (self.path / name).exists():
+                raise UserError(f"{self.path} already holds a {name}. Choose another run_dir.")
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        write_atomically(
+            self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+        )
+
+    def read_config(self) -> dict[str, Any]:
+        return read_config(self.path / "config.yaml")
+
+    def write_json(self, name: str, content: dict[str, Any]) -> None:
+        # A key to a line: full indenting would give a 1,000-class confusion matrix a million lines.
+        lines = (
+            f" {json.dumps(k)}: {json.dumps(v, ensure_ascii=False)}" for k, v in content.items()
+        )
+        write_atomically(self.path / name, "{\n" + ",\n".join(lines) + "\n}\n")
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        """The file's content, or nothing where it has not been written yet."""
+        try:
+            return json.loads((self.path / name).read_bytes())
+        except FileNotFoundError:
+            return {}
+        except ValueError as error:
+            raise UserError(f"{self.path / name} is damaged ({error}).") from error
+
+    def set_state(self, state: str, reason: str = "") -> None:
+        self.write_json("status.json", {"state": state, "reason": reason})
+
+    @property
+    def state(self) -> str:
+        return self.read_json("status.json").get("state", "unfinished")
+
+
+def read_config(file: Path) -> dict[str, Any]:
+    try:
+        config = yaml.safe_load(file.read_bytes())
+    except yaml.YAMLError as error:
+        raise UserError(f"{file} is not valid YAML: {error}") from error
+    if not isinstance(config, dict) or "choices" not in config:
+        raise UserError(f"{file} is not the config.yaml of a cnnlab run.")
+    return config

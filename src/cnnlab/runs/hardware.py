@@ -1,0 +1,103 @@
+"""The device and precision to run with, and what to record about them."""
+
+import ctypes
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import torch
+from torch import distributed
+
+from cnnlab.data.batches import Placement
+from cnnlab.errors import UserError, check_choice
+
+_DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+_SPELLINGS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+@dataclass(frozen=True)
+class Hardware:
+    placement: Placement
+    precision: str
+
+    @property
+    def device(self) -> torch.device:
+        return self.placement.device
+
+    @property
+    def is_leader(self) -> bool:
+        return self.placement.rank == 0
+
+    def autocast(self) -> torch.autocast:
+        dtype = _DTYPES[self.precision]
+        return torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32)
+
+    def describe(self) -> dict[str, Any]:
+        if self.device.type == "cuda":
+            name = torch.cuda.get_device_name(self.device)
+        else:
+            name = f"{self.device.type.upper()} ({platform.machine()}, {torch.get_num_threads()} threads)"
+        packages = ("cnnlab", "torch", "torchvision", "lightning", "timm")
+        return {
+            "hardware": {
+                "device": name,
+                "devices": self.placement.ranks,
+                "precision": self.precision,
+            },
+            "versions": {"python": platform.python_version()} | {p: version(p) for p in packages},
+        }
+
+
+def device_type(accelerator: str) -> str:
+    check_choice("trainer.accelerator", accelerator, ["auto", "cpu", "gpu", "cuda", "mps"])
+    usable = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
+    wanted = {"auto": list(usable), "gpu": ["cuda", "mps"]}.get(accelerator, [accelerator])
+    for kind in wanted:
+        if usable[kind]:
+            return kind
+    raise UserError(
+        f"trainer.accelerator={accelerator}, but PyTorch finds no such device here. Use cpu or auto."
+    )
+
+
+def choose_hardware(
+    accelerator: str = "auto", precision: str | int = "auto", index: int = 0
+) -> Hardware:
+    kind = device_type(accelerator)
+    device = torch.device(kind) if kind == "cpu" else torch.device(kind, index)
+    precision = _SPELLINGS.get(str(precision), str(precision))
+    check_choice("trainer.precision", precision, ["auto", *_DTYPES, "32"])
+    ranks = (
+        (distributed.get_rank(), distributed.get_world_size())
+        if distributed.is_initialized()
+        else ()
+    )
+    return Hardware(
+        Placement(device, *ranks), _native_precision(device) if precision == "auto" else precision
+    )
+
+
+def _native_precision(device: torch.device) -> str:
+    """Half precision only where it is in silicon: emulated, it is many times slower than fp32."""
+    if device.type == "cuda":
+        major, _ = torch.cuda.get_device_capability(device)
+        return "bf16-mixed" if major >= 8 else "16-mixed" if major == 7 else "32-true"
+    in_silicon = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    # oneDNN's own answer follows ONEDNN_MAX_CPU_ISA, but is also yes where it would emulate.
+    return (
+        "bf16-mixed" if in_silicon and torch.ops.mkldnn._is_mkldnn_bf16_supported() else "32-true"
+    )
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's activations back to the kernel, to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

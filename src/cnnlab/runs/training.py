@@ -1,0 +1,161 @@
+"""One training run, from a prepared classifier and data to its best checkpoint, calibrated."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from cnnlab.analysis.calibration import fit_temperature
+from cnnlab.analysis.scores import by_corruption
+from cnnlab.console import console
+from cnnlab.data.images import ImageSet
+from cnnlab.data.module import ImageData
+from cnnlab.models.classifier import Classifier
+from cnnlab.models.ensemble import Ensemble
+from cnnlab.report.tensorboard import EventFile
+from cnnlab.runs import features
+from cnnlab.runs.assessment import Exam, assess, write_split
+from cnnlab.runs.checkpoint import Checkpoint
+from cnnlab.runs.folder import RunFolder
+from cnnlab.runs.hardware import Hardware
+from cnnlab.runs.progress import Progress
+from cnnlab.runs.ranks import from_all
+from cnnlab.runs.recorder import Recorder, best_epoch, has_stalled
+from cnnlab.runs.scoring import answer
+from cnnlab.runs.trainer import build_trainer, moving_average, should_compile
+
+
+@dataclass
+class Training:
+    config: dict[str, Any]
+    folder: RunFolder
+    hardware: Hardware
+    data: ImageData
+    classifier: Classifier
+    record: dict[str, Any]  # What every checkpoint carries; after resuming, the last one's.
+    started: float
+
+    def __post_init__(self) -> None:
+        self._judges: dict[
+            str, ImageSet
+        ] = {}  # Features from a backbone that never saw these images.
+
+    def run(self, trainer_settings: dict[str, Any]) -> None:
+        epochs = self.config["epochs"] * max(1, len(self.data.stages))
+        history, recipe = self.record["history"], self.classifier.recipe
+        self._prepare_features(epochs_done=len(history))
+        if len(history) < epochs and not has_stalled(history, recipe.keep, recipe.patience):
+            self._fit(epochs, trainer_settings)
+        self._finish()
+
+    def _prepare_features(self, epochs_done: int) -> None:
+        classifier, data = self.classifier, self.data
+        thaw = math.inf if classifier.thaw_epoch is None else classifier.thaw_epoch
+        data.features_until = thaw if features.backbone_is_frozen(classifier) else 0
+        is_new = features.has_backbone(classifier) and not self.config["finetune"]
+        if epochs_done < data.features_until or (is_new and not epochs_done):
+            if data.features_until:
+                console.print(
+                    "The frozen backbone's features are computed once, without augmentation."
+                )
+            data.features = features.compute_features(classifier, data, self.hardware)
+            self._judges = data.features if is_new else {}
+        if is_new and not epochs_done:
+            features.start_head(classifier, data.features["train"])
+
+    def _fit(self, epochs: int, trainer_settings: dict[str, Any]) -> None:
+        config, classifier, history = self.config, self.classifier, self.record["history"]
+        progress = Progress(epochs)
+        recorder = Recorder(
+            self.folder, self.record, self.started, self._stage_scores, progress.print_epoch
+        )
+        callbacks = [progress, recorder] + (
+            [moving_average(config["ema"])] if config["ema"] else []
+        )
+        thaws = classifier.thaw_epoch is not None
+        trainer = build_trainer(trainer_settings, self.hardware, epochs, callbacks, thaws)
+        to_see = len(self.data.members(0, epochs)) * (epochs - len(history))
+        if should_compile(
+            config["compile"], self.hardware, 0 if self.data.features_until else to_see
+        ):
+            # Compiling the method, not the module, leaves the weights' names alone.
+            classifier.compiled = torch.compile(
+                classifier.forward, mode="reduce-overhead", dynamic=False
+            )
+        if self.hardware.is_leader:
+            self.folder.write_config(config)
+            write_split(self.data.splits, self.folder)
+            self.folder.set_state("unfinished")
+            EventFile(self.folder.path).restart(history)
+        resumed = self.folder.last if history else None
+        trainer.fit(classifier, datamodule=self.data, ckpt_path=resumed, weights_only=True)
+
+    def _stage_scores(self, epoch: int) -> dict[str, Any]:
+        """After each stage, validation accuracy on every folder: what was gained and forgotten."""
+        stage, within = divmod(epoch, self.config["epochs"])
+        if within or not self.data.stages or not len(self.data.splits.val):
+            return {}
+        scores = score_by_name(
+            self.classifier, self.data.splits.val, self.data.splits.classes, self.hardware
+        )
+        return {"stage": self.data.stages[stage - 1], "corruptions": scores["corruptions"]}
+
+    def _finish(self) -> None:
+        from_all(None)  # The leader has written the checkpoint by the time that all ranks are here.
+        best, splits = Checkpoint.open(self.folder.best), self.data.splits
+        model = best.classifier([self.classifier.blueprint.network], temperature=1.0)
+        ensemble = Ensemble([model])
+        use_features = self.data.features_until == math.inf and not ensemble.uses_tta
+        sides = self.data.features if use_features else splits.sides
+        val_answers = answer(ensemble, sides["val"], self.hardware)[:, 1]
+        if len(splits.val):
+            model.blueprint.temperature = fit_temperature(
+                val_answers, torch.from_numpy(splits.val.labels)
+            )
+        val_answers = (val_answers / model.blueprint.temperature).log_softmax(1)
+        test_answers = answer(ensemble, sides["test"], self.hardware)
+
+        history = self.record["history"]
+        about_training = {
+            "history": history,
+            "best_epoch": best_epoch(history, self.classifier.recipe.keep),
+            "before": self.record["before"],
+            "trained_on_corruptions": self.record["corrupted"],
+            "split_fingerprint": self.record["fingerprint"],
+        }
+        if self.hardware.is_leader:
+            best.blueprint["temperature"] = model.blueprint.temperature
+            best.save()
+        model.freeze_layers(self.config["freeze"])
+        exam = Exam(
+            ensemble,
+            splits,
+            test_answers,
+            val_answers,
+            self._judges,
+            about_training,
+            self.data.augment,
+        )
+        assess(
+            exam,
+            self.config,
+            self.folder,
+            self.hardware,
+            lambda: time.perf_counter() - self.started,
+        )
+
+
+def score_by_name(
+    classifier: Classifier, images: ImageSet, classes: list[str], hardware: Hardware
+) -> dict[str, Any]:
+    """Accuracy of a classifier whose classes may differ from the data's."""
+    predicted = answer(Ensemble([classifier]), images, hardware)[:, 1].argmax(1).numpy()
+    own, true = (
+        np.array([name.casefold() for name in names])
+        for names in (classifier.blueprint.classes, classes)
+    )
+    hits = own[predicted] == true[images.labels]
+    return {"accuracy": float(hits.mean()), **by_corruption(hits, images.corruptions)}
