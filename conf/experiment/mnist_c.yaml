@@ -5,9 +5,9 @@ defaults:
   - override /recipe: adam
   - override /augment: none
 
-finetune: ???
+finetune: []  # Must be given. A ??? would not replace the base config's null.
 freeze: 1
 epochs: 5
 batch_size: 128
-data: {val_from: end, val_fraction: 0.2}
+data: {val_from: end, val_fraction: 0.1}
 recipe: {eps: 1.0e-7, keep: loss}

@@ -1,5 +1,7 @@
+# @package _global_
 defaults:
   - override /recipe: residual
 
-network: densenet
-symmetric: true
+model:
+  network: densenet
+  symmetric: true

@@ -1,1 +1,3 @@
-network: mnist_cnn
+# @package _global_
+model:
+  network: mnist_cnn

@@ -1,7 +1,9 @@
+# @package _global_
 defaults:
   - override /recipe: probe
 
-network: pretrained
-name: efficientnet_b0.ra_in1k
-weights: null  # A local file, in place of the hub.
-size: null  # The backbone's own, unless given.
+model:
+  network: pretrained
+  name: tf_efficientnetv2_b0.in1k
+  weights: null  # A local file, in place of the hub.
+  size: null  # The backbone's own, unless given.

@@ -1,5 +1,7 @@
+# @package _global_
 defaults:
   - override /recipe: residual
 
-network: resnet18
-symmetric: true
+model:
+  network: resnet18
+  symmetric: true

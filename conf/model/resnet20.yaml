@@ -1,5 +1,7 @@
+# @package _global_
 defaults:
   - override /recipe: residual
 
-network: resnet20
-symmetric: true
+model:
+  network: resnet20
+  symmetric: true

@@ -1,5 +1,7 @@
+# @package _global_
 defaults:
   - override /recipe: residual
 
-network: se_resnet20
-symmetric: true
+model:
+  network: se_resnet20
+  symmetric: true

@@ -1,6 +1,8 @@
+# @package _global_
 defaults:
   - override /recipe: speednet
 
-network: speednet
-width: 32  # Of the first of three groups that double, or a list with one for each group.
-depth: 2  # Convolutions in a group.
+model:
+  network: speednet
+  width: 32  # Of the first of three groups that double, or a list with one for each group.
+  depth: 2  # Convolutions in a group.

@@ -70,7 +70,8 @@ def _board(fingerprint: str, runs: list[Run]) -> Board:
         by_settings[json.dumps({key: own.get(key) for key in shown})].append(run)
     entries = [Entry(json.loads(key), seeds) for key, seeds in by_settings.items()]
     counts = runs[0].metrics["counts"]
-    title = f"{runs[0].config['choices']['data']}, split {fingerprint[:6]}, {counts['val']:,} validation images"
+    data = runs[0].config["choices"]["data"]
+    title = f"{data}, split {fingerprint[:6]}, {counts['val']:,} validation images"
     if not counts["val"]:
         return Board(title, entries, "These runs have no validation set, so they are not ranked.")
     entries.sort(key=lambda e: (-e.figure("val", "accuracy")[0], e.figure("val", "loss")[0]))  # type: ignore[index]
@@ -87,7 +88,7 @@ def _differs(key: str, settings: list[dict[str, Any]]) -> bool:
 
 
 def _verdict(first: Entry, second: Entry) -> str:
-    """A sign test on the images where the two differ. For single runs it is McNemar's exact test."""
+    """A sign test on the images where the two differ. For single runs it is McNemar's test."""
     from scipy.special import bdtr  # scipy.stats would take a second to import.
 
     lead = np.mean([r.val_hits for r in first.runs], 0) - np.mean(
@@ -95,8 +96,16 @@ def _verdict(first: Entry, second: Entry) -> str:
     )
     wins, losses = int((lead > 0).sum()), int((lead < 0).sum())
     p = min(1.0, 2 * bdtr(losses, wins + losses, 0.5)) if wins else 1.0
-    judgement = "is more than noise" if p < 0.05 else "could be noise"
+    # The sign test takes the models as given. With several seeds, their spread is noise too.
+    variance = sum(
+        np.var([r.val_hits.mean() for r in e.runs], ddof=1) / len(e.runs)
+        for e in (first, second)
+        if len(e.runs) > 1
+    )
+    within_seeds = lead.mean() < 2 * variance**0.5
+    judgement = "is more than noise" if p < 0.05 and not within_seeds else "could be noise"
     return (
         f"The lead of first place over second {judgement}: it does better on {wins} validation"
-        f" images and worse on {losses} (paired sign test, p = {p:.2g})."
+        f" images and worse on {losses} (paired sign test, p = {p:.2g})"
+        + (", and seeds differ by as much." if within_seeds else ".")
     )

@@ -10,7 +10,7 @@ from torch.nn import functional
 from cnnlab.analysis.calibration import fit_temperature
 
 _FOLDS = 5
-_PENALTIES = (0.3, 3, 30)  # Against the features' total variance.
+_PENALTIES = (0.3, 1, 3, 10)  # Against the features' total variance.
 _MOST_FITTED = 20_000
 
 

@@ -4,7 +4,7 @@ from torch import Tensor
 
 
 def dispute(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """The likeliest other class, and a score from 0 to 1 that passes 0.5 where it beats the label."""
+    """The likeliest other class, and a score that passes 0.5 where it beats the label."""
     probabilities = logits.softmax(1)
     own = probabilities.gather(1, labels[:, None])[:, 0]
     rival, suggested = probabilities.scatter(1, labels[:, None], -1).max(1)

@@ -26,7 +26,8 @@ def verdicts(metrics: dict[str, Any]) -> list[str]:
         )
     sentences += _on_fit(metrics.get("history", []), metrics.get("best_epoch", 0))
     sentences += _on_classes(test)
-    if disputed := metrics["suspects"]["disputed"]:
+    # A network's own confident mistakes are too common to be worth a headline.
+    if metrics["suspects"]["whole_set"] and (disputed := metrics["suspects"]["disputed"]):
         sentences.append(
             f"A model that did not train on them confidently disputes {disputed:,} of the labels:"
             " look at the top of suspect_labels.csv."
@@ -44,11 +45,13 @@ def _on_fit(history: list[dict[str, float]], best_epoch: int) -> list[str]:
     lowest = min(epoch["val_loss"] for epoch in validated)
     if train - val > 0.05 or (train > val + 0.02 and last["val_loss"] > 1.25 * lowest):
         return [
-            f"It is overfitting: {both}. More images or augment=strong should help more than more epochs."
+            f"It is overfitting: {both}. More images or augment=strong should help more than"
+            " more epochs."
         ]
     if train < 0.95 and best_epoch >= 0.75 * len(history):
         return [
-            f"It is undertrained: {both}, and still improving. More epochs or a larger model should help."
+            f"It is undertrained: {both}, and still improving. More epochs or a larger model"
+            " should help."
         ]
     return [f"It shows no sign of overfitting: {both}."]
 
@@ -66,6 +69,7 @@ def _on_classes(test: dict[str, Any]) -> list[str]:
     for pair in test["confused_pairs"][:1]:
         if pair["count"] > 1:
             sentences.append(
-                f"The commonest mistake is taking {pair['label']} for {pair['predicted']}, {pair['count']} times."
+                f"The commonest mistake is taking {pair['label']} for {pair['predicted']},"
+                f" {pair['count']} times."
             )
     return sentences

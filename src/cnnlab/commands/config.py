@@ -50,13 +50,14 @@ def primary_name(request: Request) -> str:
 def to_plain(composed: DictConfig, choices: Any) -> Config:
     wanted = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     config: Any = OmegaConf.to_container(wanted, resolve=True)
-    config.pop("usual")
+    for key in ("usual", "resume", "config"):  # They steer the composing, and describe no run.
+        del config[key]
     config["choices"] = {group: choices.get(group) for group in GROUPS}
     return settle(config)
 
 
 def amend(stored: Config, request: Request) -> Config:
-    """A stored config with the typed keys applied. Its groups cannot be exchanged, but for the trainer."""
+    """A stored config with the typed keys applied. Of its groups, only the trainer can change."""
     config = copy.deepcopy(stored)
     for override in sorted(to_overrides(request), key=lambda word: key_of(word) not in GROUPS):
         key, value = key_of(override), value_of(override)
@@ -80,13 +81,12 @@ def settle(config: Config) -> Config:
     """Make paths absolute, and refuse nonsense before anything slow is imported."""
     for key in PATH_KEYS:
         node, name = _parent(config, key)
-        if node and (value := node.get(name)) is not None and value != "???":
-            if (
-                key != "data.labels" or Path(value).expanduser().exists()
-            ):  # Else it is inside data.path.
-                node[name] = (
-                    [_absolute(v) for v in value] if isinstance(value, list) else _absolute(value)
-                )
+        if not node or (value := node.get(name)) is None:
+            continue
+        if key != "data.labels" or Path(value).expanduser().exists():  # Else it is in data.path.
+            node[name] = (
+                list(map(_absolute, value)) if isinstance(value, list) else _absolute(value)
+            )
     config["trust"] = [config["trust"]] if isinstance(config["trust"], str) else config["trust"]
     check_number("epochs", config["epochs"], least=1, most=100_000, whole=True)
     check_number("batch_size", config["batch_size"], least=1, whole=True)
@@ -109,13 +109,13 @@ def recipe_of(config: Config) -> Recipe:
 
 
 def require(config: Config, key: str, what: str) -> Any:
-    if config[key] in (None, [], "???"):
+    if config[key] in (None, []):
         raise UserError(f"Give {key}={what}.")
     return config[key]
 
 
 def flatten(config: Config, prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         flat |= (
             flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

@@ -10,7 +10,8 @@ from cnnlab.runs.folder import RunFolder
 
 
 def run(request: Request) -> None:
-    config = compose(request) | {"inspected": True, "finetune": None}
+    config = compose(request)
+    config |= {"inspected": True, "finetune": None}
     wiring.launch(_work, config, ["inspect", config["choices"]["data"]], request.started)
 
 

@@ -102,4 +102,5 @@ def _lines(rows: Iterable[Row], name_width: int, class_width: int) -> Iterator[s
             if row[n] is not None
         ]
         rest = [row["note"], *rest] if row["note"] else rest
-        yield f"{row['image']:{name_width}}  {row['predicted']:{class_width}}  {row['confidence']:10.1%}  {', '.join(rest)}"
+        answer = f"{row['predicted']:{class_width}}  {row['confidence']:10.1%}"
+        yield f"{row['image']:{name_width}}  {answer}  {', '.join(rest)}"

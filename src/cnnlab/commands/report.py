@@ -18,7 +18,8 @@ def run(request: Request) -> None:
     for folder in map(RunFolder.holding, runs):
         if folder.state != "finished":
             raise UserError(
-                f"{folder.path} has not finished training. Continue it with cnnlab train resume=RUN."
+                f"{folder.path} has not finished training. Continue it with cnnlab train"
+                " resume=RUN."
             )
         # Resuming a finished run trains nothing, and writes its results again.
         words = [f"resume={folder.path}", "report=true", "trainer=default", *keys]

@@ -20,6 +20,7 @@ from omegaconf import DictConfig
 from cnnlab.commands import train, wiring
 from cnnlab.commands.compare import compare
 from cnnlab.commands.config import Config, hydra_session, to_plain
+from cnnlab.commands.finetune import fine_tuning_recipe, inherit_from_source
 from cnnlab.commands.overrides import is_sweep, key_of, to_overrides, value_of
 from cnnlab.commands.usage import Request
 from cnnlab.console import console
@@ -35,7 +36,7 @@ def run(request: Request) -> None:
         raise UserError(
             "Start a sweep once, not through torchrun or srun. It starts its own ranks."
         )
-    overrides = to_overrides(request) + train.fine_tuning_recipe(request)
+    overrides = to_overrides(request) + fine_tuning_recipe(request)
     named = [value_of(word) for word in overrides if key_of(word) == "run_dir"]
     # The same command leads to the same folder, and so continues where it stopped.
     identity = sorted(
@@ -66,7 +67,7 @@ def run(request: Request) -> None:
 
 
 def _trial(request: Request, swept: list[str], composed: DictConfig) -> str:
-    """Runs wherever the launcher puts it, and raises nothing: Hydra would report only the first failure."""
+    """Raises nothing, because Hydra would report only the first failure."""
     started, job = time.perf_counter(), HydraConfig.get()
     words = [word for word in job.overrides.task if key_of(word) in swept]
     settings = {key: value for key, value in composed.items() if key not in _NO_PART_OF_A_TRIAL}
@@ -78,7 +79,7 @@ def _trial(request: Request, swept: list[str], composed: DictConfig) -> str:
     if folder.state not in ("finished", "diverged"):
         was_quiet, console.quiet = console.quiet, True
         try:
-            config = train.inherit_from_source(to_plain(composed, job.runtime.choices), request)
+            config = inherit_from_source(to_plain(composed, job.runtime.choices), request)
             _train(
                 config | {"run_dir": str(folder.path)},
                 folder,
@@ -95,7 +96,7 @@ def _trial(request: Request, swept: list[str], composed: DictConfig) -> str:
             outcome = _record_failure(folder, error)
         finally:
             console.quiet = was_quiet
-        gc.collect()  # A Trainer is full of cycles, and would keep its network alive for many trials.
+        gc.collect()  # A Trainer's cycles would keep its network alive for many trials.
     console.print(f"{' '.join(words) or 'trial'}: {outcome}")
     return str(folder.path)
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import yaml
 
 from cnnlab.commands import wiring
-from cnnlab.commands.config import Config, amend, compose, flatten, require
-from cnnlab.commands.overrides import key_of, to_overrides, typed_keys, value_of
+from cnnlab.commands.config import Config, amend, compose, flatten
+from cnnlab.commands.finetune import fine_tuning_recipe, inherit_from_source
+from cnnlab.commands.overrides import key_of, to_overrides, value_of
 from cnnlab.commands.usage import Request
 from cnnlab.errors import UserError
 from cnnlab.runs.folder import RunFolder, read_config
@@ -67,54 +68,6 @@ def _work(config: Config, started: float) -> None:
     train(config, started)
 
 
-def fine_tuning_recipe(request: Request) -> list[str]:
-    """The data's usual recipe belongs to its usual model, which a fine-tuned run does not use."""
-    typed = typed_keys(request)
-    return (
-        ["recipe=finetune"] if "finetune" in typed and not typed & {"recipe", "experiment"} else []
-    )
-
-
-def inherit_from_source(config: Config, request: Request) -> Config:
-    """With `finetune`, the model and preprocessing are the checkpoint's, and by default so is the data."""
-    del config["resume"], config["config"]
-    if config["finetune"] is None:
-        return config
-    require(config, "finetune", "RUN: this experiment starts from a trained model")
-    (source,) = wiring.open_checkpoints({"checkpoint": config["finetune"]})
-    blueprint, typed, stored = source.blueprint, typed_keys(request), source.record.get("config")
-    model = {"network": blueprint["network"], **blueprint["options"]}
-    model |= {key: blueprint[key] for key in ("symmetric", "keras")}
-    for key in typed & {"model", *(f"model.{name}" for name in config["model"])}:
-        name = key.partition(".")[2] or "network"
-        if config["model"][name] != model.get(name):
-            raise UserError(
-                f"{key} cannot change in fine-tuning: {source.path} has {name} {model.get(name)}."
-            )
-    for name in ("crop", "standardize"):
-        if f"augment.{name}" in typed and config["augment"][name] != blueprint[name]:
-            raise UserError(
-                f"augment.{name} cannot change in fine-tuning: the checkpoint has {blueprint[name]}."
-            )
-    if "model" in typed:
-        config["trust"] = [*config["trust"], config["model"]["network"]]
-    if stored and not typed & {"data", "experiment"}:
-        wiring.refuse_foreign_code({"data": stored["data"]}, config["trust"], source.path)
-        for key in ("data", "augment", "data_dir", "batch_size"):
-            if key not in typed and isinstance(stored[key], dict):
-                config[key] = stored[key] | {
-                    k: v for k, v in config[key].items() if f"{key}.{k}" in typed
-                }
-                config["choices"][key] = stored["choices"][key]
-            elif key not in typed:
-                config[key] = stored[key]
-    config["model"] = {"_target_": config["model"]["_target_"], **model}
-    config["choices"]["model"] = blueprint["network"]
-    config["augment"] |= {name: blueprint[name] for name in ("crop", "standardize")}
-    wiring.refuse_foreign_code({"model": model}, config["trust"], source.path)
-    return config
-
-
 def _stored(file: Path, request: Request, run_dir: str | None) -> Config:
     stored = read_config(file / "config.yaml" if file.is_dir() else file)
     if "checkpoint" in stored or stored.get("inspected"):
@@ -130,7 +83,8 @@ def _resumed(folder: RunFolder, request: Request) -> Config:
     for key, value in flatten(config).items():
         if value != before.get(key) and not key.startswith(_MAY_CHANGE_ON_RESUME):
             raise UserError(
-                f"{key} cannot change on resume: the run has {key}={before.get(key)}. To go on from its"
+                f"{key} cannot change on resume: the run has {key}={before.get(key)}. To go on"
+                " from its"
                 f" weights with other settings, use finetune={folder.path}"
             )
     if config["epochs"] < before["epochs"] or (

@@ -37,7 +37,8 @@ def train(config: Config, started: float) -> None:
     classifier = _classifier(config, data, resumed, source)
     if not len(data.splits.test):
         raise UserError(
-            "No images are left for a test set: each class has a single photo, or only near-identical"
+            "No images are left for a test set: each class has a single photo, or only"
+            " near-identical"
             " ones. Add photos, or set data.twins=identical if they only look alike."
         )
     classifier.freeze_layers(config["freeze"], config["thaw_epoch"])
@@ -48,7 +49,8 @@ def train(config: Config, started: float) -> None:
     record = resumed.record if resumed else _new_record(config, data, source, hardware)
     if record["fingerprint"] != data.splits.fingerprint():
         raise UserError(
-            f"The data has changed since this run began. Start a new run with finetune={folder.path}"
+            "The data has changed since this run began. Start a new run with"
+            f" finetune={folder.path}"
         )
     record["config"] = config
     settings = config["trainer"]

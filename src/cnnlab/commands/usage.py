@@ -12,7 +12,7 @@ KEYS = {
     "model": "the network. pretrained takes model.name=<timm name>",
     "recipe": "optimiser, schedule and loss",
     "augment": "training augmentation",
-    "trainer": "devices, as in trainer=ddp trainer.devices=4. ++trainer.X= reaches Lightning's Trainer",
+    "trainer": "as in trainer=ddp trainer.devices=4. ++trainer.X= reaches Lightning's Trainer",
     "experiment": "a ready set of all the above",
     "epochs": "passes over the training set",
     "batch_size": "images a step, over all devices together",

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def start_torch() -> None:
-    """Import the slow libraries. The collector would otherwise scan them over and over, and at exit."""
+    """Import the slow libraries, out of sight of the collector, which would keep scanning them."""
     if not gc.get_freeze_count():
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
         gc.disable()
@@ -37,7 +37,7 @@ def start_torch() -> None:
 
 
 def build(group: str, node: Config, base: type, **more: Any) -> Any:
-    """Call a group's `_target_` with its keys. Hydra's `instantiate` would read `${` in names again."""
+    """Call a group's `_target_` with its keys. `instantiate` would resolve a `${` in a name."""
     arguments = {key: value for key, value in node.items() if key != "_target_"} | more
     try:
         target = hydra.utils.get_class(node["_target_"])
@@ -50,7 +50,7 @@ def build(group: str, node: Config, base: type, **more: Any) -> Any:
             f"{group}._target_ must be a subclass of {base.__name__}, but is {node['_target_']}."
         )
     try:
-        inspect.signature(target.__init__).bind(None, **arguments)  # type: ignore[misc]
+        inspect.signature(target.__init__).bind(None, **arguments)
     except TypeError as error:
         raise UserError(
             f"The settings under {group} do not fit {target.__name__}: {error}."
@@ -101,7 +101,7 @@ def open_checkpoints(config: Config) -> list["Checkpoint"]:
 
 
 def refuse_foreign_code(stored: Config, trust: list[str], source: Path) -> None:
-    """A stored config may come from a stranger, so it runs only cnnlab's classes and trusted ones."""
+    """A stored config may come from a stranger, so it runs only our classes and trusted ones."""
 
     def targets(node: object) -> Iterator[str]:
         if isinstance(node, dict):
@@ -111,7 +111,7 @@ def refuse_foreign_code(stored: Config, trust: list[str], source: Path) -> None:
         ):
             yield from targets(child)
 
-    # `build` checks that cnnlab's own names are data sets or classifiers; the trainer's get no such check.
+    # `build` checks that our own names are data sets or classifiers, but not the trainer's.
     named = [
         name
         for group in ("data", "model")
@@ -131,7 +131,8 @@ def refuse_to_replace(config: Config, mark: bytes) -> Path:
         with output.open("rb") as file:
             if mark not in file.read(100):
                 raise UserError(
-                    f"{output} exists and this command did not write it. Choose another output, or add overwrite=true."
+                    f"{output} exists and this command did not write it. Choose another output,"
+                    " or add overwrite=true."
                 )
     return output
 

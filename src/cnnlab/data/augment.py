@@ -74,7 +74,7 @@ class Augment:
         return images
 
     def mix(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Blend each image with the one before it. Also returns the share of its own that is left."""
+        """Blend each image with the one before it. Also returns the share that it keeps."""
         if not (self.mixup or self.cutmix):
             return images, None
         ones = images.new_ones(len(images))

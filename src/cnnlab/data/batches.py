@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     inputs: Tensor  # (N, C, H, W) images in [0, 1], or (N, D) cached features
     labels: Tensor
     weights: Tensor  # Of each image in the loss; 0 for one that only fills a rank's batch.
-    index: Tensor  # Positions in the set.
+    positions: Tensor  # In the set.
     kept: Tensor | None = None  # After mixing, the share not taken from the image before.
 
 
@@ -90,7 +90,7 @@ class TrainBatches:
         return len(batch_starts(len(self.plan().members), self.batch_size))
 
     def __iter__(self) -> Iterator[Batch]:
-        # The plan is read at the first batch: Lightning makes the iterator before it restores the epoch.
+        # Read at the first batch: Lightning makes the iterator before it restores the epoch.
         plan = self.plan()
         source, rank, ranks = plan.source, plan.source.placement.rank, plan.source.placement.ranks
         order = np.random.default_rng([self.seed, plan.epoch]).permutation(plan.members)

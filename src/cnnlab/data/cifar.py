@@ -22,7 +22,7 @@ def _archive(name: str, md5: str | None, *hosts: str) -> Published:
 
 
 class Cifar10(ImageData):
-    name = "cifar10"
+    folder_name = "cifar10"
     archives: ClassVar = [
         _archive("cifar-10-python.tar.gz", "c58f30108f718f92721af3b95e74349a", _KERAS, _TORONTO),
         _archive("cifar-10-binary.tar.gz", "c32a1d4ab5d03f1284b67883e8d87530", _TORONTO),
@@ -69,7 +69,7 @@ class Cifar10(ImageData):
 
 
 class Cifar100(Cifar10):
-    name = "cifar100"
+    folder_name = "cifar100"
     archives: ClassVar = [
         _archive("cifar-100-python.tar.gz", "eb9058c3a382ffc7106e4002c42a8d85", _KERAS, _TORONTO),
         _archive("cifar-100-binary.tar.gz", None, _TORONTO),

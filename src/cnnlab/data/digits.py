@@ -8,7 +8,7 @@ from cnnlab.data.split import stratified_sides
 
 
 class Digits(ImageData):
-    name = "digits"
+    folder_name = "digits"
 
     def read(self) -> Splits:
         digits = load_digits()

@@ -26,7 +26,9 @@ class ImageSet:
     @classmethod
     def numbered(cls, pixels: np.ndarray, labels: np.ndarray, prefix: str) -> Self:
         """A set from arrays, with the ids `prefix/0`, `prefix/1` and so on."""
-        pixels = np.require(pixels[..., None] if pixels.ndim == 3 else pixels, requirements="CW")
+        pixels = np.require(
+            pixels[..., None] if pixels.ndim == 3 else pixels, requirements=["C", "W"]
+        )
         ids = np.array([f"{prefix}/{row}" for row in range(len(pixels))], dtype=object)
         return cls(pixels, np.arange(len(pixels)), labels.astype(np.int64), ids)
 

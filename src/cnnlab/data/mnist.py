@@ -18,7 +18,7 @@ _FILES = [
 
 
 class Mnist(ImageData):
-    name = "mnist"
+    folder_name = "mnist"
     torchvision_name = "MNIST"
     classes: ClassVar = list("0123456789")
     hosts: ClassVar = [
@@ -39,7 +39,7 @@ class Mnist(ImageData):
         folder = own if own.is_dir() else folder
         files = [self._file(folder, name, md5) for name, md5 in zip(_FILES, self.md5s, strict=True)]
         sets = []
-        for side, image_file, label_file in (("train", *files[:2]), ("test", *files[2:])):
+        for side, (image_file, label_file) in {"train": files[:2], "test": files[2:]}.items():
             pixels, labels = _read_idx(image_file, 3), _read_idx(label_file, 1)
             if len(pixels) != len(labels) or labels.max(initial=0) >= len(self.classes):
                 raise UserError(
@@ -61,7 +61,7 @@ class Mnist(ImageData):
 
 
 class FashionMnist(Mnist):
-    name = "fashion_mnist"
+    folder_name = "fashion_mnist"
     torchvision_name = "FashionMNIST"
     classes: ClassVar = [
         *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),

@@ -19,7 +19,7 @@ _ARCHIVE = Published(
 
 @dataclass(eq=False, kw_only=True)
 class MnistC(ImageData):
-    name = "mnist_c"
+    folder_name = "mnist_c"
 
     corruptions: list[str] | str | None = None
     sequential: bool = False

@@ -31,7 +31,7 @@ UNBALANCED = 3  # The largest class against the smallest, from which the loss is
 class ImageData(LightningDataModule):
     """A data set. A subclass implements `read`; all else is shared."""
 
-    name: ClassVar[str] = "data"  # Its folder under `data_dir`.
+    folder_name: ClassVar[str] = "data"  # Under `data_dir`.
 
     path: str | Path | None = None
     data_dir: str | Path = field(default_factory=default_data_dir)
@@ -67,7 +67,7 @@ class ImageData(LightningDataModule):
 
     @property
     def location(self) -> Path:
-        return Path(self.path or Path(self.data_dir, self.name)).expanduser()
+        return Path(self.path or Path(self.data_dir, self.folder_name)).expanduser()
 
     @property
     def stages(self) -> list[str]:
@@ -105,7 +105,7 @@ class ImageData(LightningDataModule):
         }
 
     def class_weights(self) -> np.ndarray:
-        """Loss weights with a mean of 1 over the images, which keep rare classes from being ignored."""
+        """Loss weights, with a mean of 1 over the images, so that rare classes are not ignored."""
         counts = np.array(self.splits.class_counts()["train"])
         if counts.max() < UNBALANCED * counts[counts > 0].min():
             return np.ones(len(counts))

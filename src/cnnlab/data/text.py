@@ -2,7 +2,8 @@
 
 import charset_normalizer
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030", "cp932", "cp949", "cp1251"]
+# With more candidates, the few names in a sheet are too little to tell them apart.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
 
 
 def decode_text(content: bytes) -> str:

@@ -67,7 +67,7 @@ class Classifier(LightningModule):
         )
         if keras:
             imitate_keras(self.network)
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=torch.channels_last)
         self.frozen: list[str] = []
         self.thaw_epoch: int | None = None
         self.scores: dict[str, float] = {}  # Of the last epoch, over all ranks.

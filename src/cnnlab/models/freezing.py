@@ -33,7 +33,7 @@ def layers_to_freeze(network: nn.Module, freeze: Freeze) -> list[str]:
         frozen = [name for name in layers if name in chosen]
     else:
         check_number("freeze", freeze, whole=True)
-        frozen = layers[:freeze]  # type: ignore[misc]
+        frozen = layers[:freeze]  # type: ignore[index]
     if len(frozen) == len(layers):
         raise UserError(
             f"freeze={freeze} leaves nothing to train: {len(layers)} layers have weights."

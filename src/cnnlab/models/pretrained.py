@@ -16,7 +16,7 @@ from cnnlab.models.layers import Head
 
 
 def backbone_settings(name: str) -> Any:
-    """timm's record of a backbone. Only its own list counts, so no name reaches another repository."""
+    """timm's record of a backbone. Only its own list counts, so no name can load foreign code."""
     try:
         settings = (
             timm.get_pretrained_cfg(name) if ":" not in name and timm.is_model(name) else None

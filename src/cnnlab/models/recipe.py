@@ -1,4 +1,4 @@
-"""How a network is trained: optimiser, schedule and loss. Imports no torch, so it checks at once."""
+"""Optimiser, schedule and loss settings. Imports no torch, so a typing error shows at once."""
 
 import math
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Recipe:
             check_number("recipe.patience", self.patience, least=1, whole=True)
 
     def lr_factor(self, step: int, steps: int, epoch: int) -> float:
-        """A function of the position alone, so a resumed or extended run needs no scheduler state."""
+        """A function of the position alone, so a resumed run needs no scheduler state."""
         rising = (self.warmup or (0.3 if self.schedule == "one_cycle" else 0)) * steps
         if step + 1 < rising:
             return (step + 1) / rising

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -59,7 +60,7 @@ class SpeedNet(nn.Sequential):
         depth: int = 2,
     ) -> None:
         """`width` is a list with each group's filters, or the first of three that double."""
-        widths = list(width) if isinstance(width, list | tuple) else [width]
+        widths: list[Any] = list(width) if isinstance(width, list | tuple) else [width]
         for filters in widths or [0]:
             check_number("model.width", filters, least=1, most=4096, whole=True)
         check_number("model.depth", depth, least=1, most=16, whole=True)

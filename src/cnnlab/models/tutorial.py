@@ -1,7 +1,8 @@
-"""The tutorials' networks. Pooling comes before ReLU, which is the same function on fewer values."""
+"""The tutorials' networks. Pooling comes before ReLU: the same function on fewer values."""
 
 from torch import nn
 
+from cnnlab.errors import check_number
 from cnnlab.models.layers import Dropout, Head
 
 Shape = tuple[int, int, int]
@@ -37,6 +38,7 @@ class _Stack(nn.Sequential):
         self.add("norm", kind(self._channels))
 
     def dropout(self, rate: float) -> None:
+        check_number("model.dropout", rate, most=0.98)
         if rate:
             self.add("dropout", Dropout(rate))
 

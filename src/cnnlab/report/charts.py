@@ -54,7 +54,7 @@ def draw_charts(metrics: Metrics) -> dict[str, bytes]:
 
 
 def draw_comparison(entries: list[Entry]) -> list[bytes]:
-    """Validation accuracy by epoch and against time: a colour for each entry, a line for each seed."""
+    """Validation accuracy by epoch and by time: a colour for each entry, a line for each seed."""
     charts = []
     with matplotlib.rc_context(_STYLE):
         for against in ("epoch", "seconds"):

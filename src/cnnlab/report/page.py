@@ -27,7 +27,7 @@ def render(template: str, target: Path, **values: Any) -> None:
 def write_report(
     folder: Path, config: dict[str, Any], metrics: dict[str, Any], gallery: Gallery
 ) -> dict[str, bytes]:
-    """Write `report.html` and `figures/`, and return the figures. Without test scores, only the data's."""
+    """Write `report.html` and `figures/`, and return the figures."""
     figures = draw_charts(metrics) | draw_sheets(gallery, metrics["classes"])
     for name, png in figures.items():
         write_atomically(folder / "figures" / f"{name}.png", png)

@@ -15,6 +15,7 @@ from torch.utils.tensorboard.summary import scalar, text
 from cnnlab.report.tables import Table, class_table, layer_table
 
 _PATTERN = "events.out.tfevents.*.cnnlab"
+_EVERYDAY = ("batch_size", "data", "epochs", "lr", "model", "recipe", "seed")
 _CURVES = ("train_loss", "train_accuracy", "val_loss", "val_accuracy", "lr")
 
 
@@ -42,8 +43,10 @@ class EventFile:
     ) -> None:
         history, test = metrics.get("history", []), metrics["test"]
         self.restart(history)
+        # The HPARAMS tab opens with the first few names of the alphabet, so the rest get a prefix.
         simple = {
-            k: v if isinstance(v, bool | int | float) else str(v) for k, v in settings.items()
+            key if key in _EVERYDAY else f"set/{key}": v if isinstance(v, int | float) else str(v)
+            for key, v in settings.items()
         }
         summaries = [
             hparams_pb(simple),

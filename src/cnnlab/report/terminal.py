@@ -13,7 +13,8 @@ def print_data(data: dict[str, Any]) -> None:
     classes, counts = data["classes"], data["counts"]
     sizes = ", ".join(f"{count:,} {side}" for side, count in counts.items() if count)
     console.print(
-        f"Data: {len(classes):,} classes; {sizes} images of {'x'.join(map(str, data['image_shape']))}"
+        f"Data: {len(classes):,} classes; {sizes} images of"
+        f" {'x'.join(map(str, data['image_shape']))}"
     )
     if data["layout"]:
         console.print(f"Layout: {data['layout']}")

@@ -164,7 +164,7 @@ def _find_suspects(exam: Exam, folder: RunFolder) -> tuple[dict[str, Any], list[
     )
     write_csv(folder.path / "suspect_labels.csv", ["image", "label", "suggested", "score"], rows)
     tiles = [
-        examples.tile_of(*places[n], classes, suggested[n], scores[n])
+        examples.tile_of(places[n][0], places[n][1], classes, suggested[n], scores[n])
         for n in order[:12]
         if scores[n] > 0.5
     ]

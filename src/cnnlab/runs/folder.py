@@ -65,7 +65,7 @@ class RunFolder:
 
     @contextmanager
     def claim(self, config: dict[str, Any], resume: bool = False) -> Iterator[None]:
-        """Hold the folder and write the config. A new run that gets nowhere leaves nothing behind."""
+        """Hold the folder and write the config. A new run that fails to start leaves nothing."""
         if not resume:
             self._refuse_if_used()
         private = self.path / ".cnnlab"

@@ -38,7 +38,8 @@ class Hardware:
         if self.device.type == "cuda":
             name = torch.cuda.get_device_name(self.device)
         else:
-            name = f"{self.device.type.upper()} ({platform.machine()}, {torch.get_num_threads()} threads)"
+            host = f"{platform.machine()}, {torch.get_num_threads()} threads"
+            name = f"{self.device.type.upper()} ({host})"
         packages = ("cnnlab", "torch", "torchvision", "lightning", "timm")
         return {
             "hardware": {
@@ -62,7 +63,8 @@ def device_type(accelerator: str) -> str:
         if usable[kind]:
             return kind
     raise UserError(
-        f"trainer.accelerator={accelerator}, but PyTorch finds no such device here. Use cpu or auto."
+        f"trainer.accelerator={accelerator}, but PyTorch finds no such device here. Use cpu or"
+        " auto."
     )
 
 
@@ -96,7 +98,7 @@ def _native_precision(device: torch.device) -> str:
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from handing each step's activations back to the kernel, to fault them in again."""
+    """Stop glibc from returning each step's activations to the kernel, to fault them in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

@@ -50,7 +50,7 @@ class Predictor:
     def predict(
         self, pictures: Picture | Iterable[Picture], min_confidence: float = 0
     ) -> list[Prediction]:
-        """One answer for each path, PIL image or (H, W[, C]) array; or for each photo in a folder."""
+        """One answer for each path, PIL image or (H, W[, C]) array; or each photo in a folder."""
         if (
             isinstance(pictures, str | os.PathLike)
             and (folder := Path(pictures).expanduser()).is_dir()

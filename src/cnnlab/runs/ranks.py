@@ -34,7 +34,7 @@ def local_devices(trainer: dict[str, Any]) -> list[int]:
     present = torch.cuda.device_count() if kind == "cuda" else 1
     if not isinstance(devices, list):
         devices = os.environ.get("LOCAL_WORLD_SIZE", devices) if started_outside() else devices
-        count = (
+        count: Any = (
             present
             if devices in ("auto", -1)
             else int(devices)

@@ -48,12 +48,19 @@ class Recorder(Checkpoint):
     ) -> None:
         self.folder, self.record, self.started = folder, record, started
         self.more_scores, self.on_epoch = more_scores, on_epoch
+        self._epoch_started = self._val_started = self._val_seconds = 0.0
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         raise_on_signals()  # Lightning has just put in its own handler, which exits with 0.
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._epoch_started = time.perf_counter()
+        self._epoch_started, self._val_seconds = time.perf_counter(), 0.0
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._val_started = time.perf_counter()
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._val_seconds = time.perf_counter() - self._val_started
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(pl_module, Classifier)
@@ -68,6 +75,7 @@ class Recorder(Checkpoint):
             from_all(None)
             raise UserError(reason)
         entry = {"epoch": epoch, **pl_module.scores, **self.more_scores(epoch)}
+        entry["val_seconds"] = self._val_seconds
         history.append(
             entry | {"seconds": time.perf_counter() - self._epoch_started, "time": time.time()}
         )

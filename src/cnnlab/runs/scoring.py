@@ -10,7 +10,6 @@ from cnnlab.data.batches import Batch, EvalBatches, Placement, Source, eval_batc
 from cnnlab.data.images import ImageSet
 from cnnlab.models.ensemble import Ensemble
 from cnnlab.runs.hardware import Hardware
-from cnnlab.runs.ranks import from_all
 
 Step = Callable[[Tensor], Tensor]
 
@@ -39,13 +38,10 @@ def answer(
     pixels = ensemble.pixels_per_image if images.pixels.ndim == 4 else 1
     batches = batches_of(images, hardware.placement, pixels, effect)
     ensemble.to(hardware.device).eval()
-    own = [
-        (batch.index.cpu()[real], outputs.cpu()[real])
-        for batch, outputs in outputs_by_batch(ensemble, batches, hardware, "Scoring")
-        for real in [batch.weights.cpu() > 0]
-    ]
-    answers = torch.empty(len(images), 2, len(ensemble.classes))
-    for parts in from_all(own):
-        for index, outputs in parts:
-            answers[index] = outputs
-    return answers
+    # Filled in place: a small tensor kept from each batch would pin the heap and make it grow.
+    answers = torch.zeros(len(images), 2, len(ensemble.classes), device=hardware.device)
+    for batch, outputs in outputs_by_batch(ensemble, batches, hardware, "Scoring"):
+        answers.index_add_(0, batch.positions, outputs * batch.weights.view(-1, 1, 1))
+    if hardware.placement.ranks > 1:
+        torch.distributed.all_reduce(answers)  # Each row is zero on all ranks but one.
+    return answers.cpu()

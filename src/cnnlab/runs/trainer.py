@@ -81,7 +81,7 @@ def moving_average(decay: float) -> Callback:
 
 
 def should_compile(setting: bool | str, hardware: Hardware, images_to_see: int) -> bool:
-    """On a CPU the compiled step is slower; on a GPU it needs Triton, a C compiler and a long run."""
+    """On a CPU it is slower; on a GPU it needs Triton, a C compiler and a long run."""
     if setting != "auto":
         return bool(setting)
     is_possible = hardware.device.type == "cuda" and find_spec("triton") and shutil.which("cc")

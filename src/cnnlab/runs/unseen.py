@@ -16,7 +16,8 @@ def exam_set(
 
     `own` asks for the first checkpoint's own test photos, whatever has been added to their folder.
     """
-    images, notes = splits.test, []
+    notes: list[str] = []
+    images = splits.test
     if images.digests is not None:
         images, notes = _unseen_photos(splits, checkpoints, own)
     number = {name.casefold(): position for position, name in enumerate(classes)}
@@ -33,7 +34,8 @@ def exam_set(
     if foreign:
         names = listing(splits.classes[label] for label in np.unique(images.labels[labels < 0]))
         notes.append(
-            f"{len(foreign)} images are not scored, as the checkpoint does not know their class: {names}."
+            f"{len(foreign)} images are not scored, as the checkpoint does not know their"
+            f" class: {names}."
         )
     test = replace(images, labels=labels)[labels >= 0]
     return Splits(classes, test[:0], test[:0], test, splits.layout, notes, splits.skipped + foreign)
@@ -61,7 +63,8 @@ def _unseen_photos(
         wanted &= np.arange(len(photos)) >= len(photos) - len(splits.test)
     if left_out := int((wanted & leaks).sum()):
         notes.append(
-            f"{left_out} photos are not scored, as a checkpoint has learnt from them or their twins."
+            f"{left_out} photos are not scored, as a checkpoint has learnt from them or their"
+            " twins."
         )
     if not (wanted & ~leaks).any():
         raise UserError(f"There are no photos left to score. {' '.join(notes)}")

@@ -35,6 +35,6 @@ class Labelling:
 
 
 def side_named(name: str) -> str | None:
-    """`train`, `val` or `test` for names such as `Training`, `valid`, `test_set` and `seg_train`."""
+    """The side meant by names such as `Training`, `valid`, `test_set` and `seg_train`."""
     match = _SIDE.fullmatch(name.strip().lower())
     return match.lastgroup if match else None

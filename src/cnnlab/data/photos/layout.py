@@ -99,7 +99,8 @@ def _refuse_two_readings(parts: dict[str, tuple[str, ...]]) -> None:
     if len(repeated) > 1:
         tops = sorted({top for name in repeated for top in parents[name]})
         raise UserError(
-            f"Either the folders {listing(tops, 5)} or their subfolders {listing(repeated, 5)} could"
+            f"Either the folders {listing(tops, 5)} or their subfolders {listing(repeated, 5)}"
+            " could"
             " be the classes. Say which: data.pattern='([^/]+)/[^/]+/[^/]+$' for the folders, or"
             " data.pattern='([^/]+)/[^/]+$' for the subfolders."
         )

@@ -31,7 +31,7 @@ _WEATHER = Published(
 
 @dataclass(eq=False, kw_only=True)
 class Photos(ImageData):
-    name = "photos"
+    folder_name = "photos"
 
     labels: str | Path | None = None
     label_column: str | None = None
@@ -83,7 +83,9 @@ class Photos(ImageData):
             found.layout += f", with your own {' and '.join(kept)} set"
         splits = Splits(
             classes,
-            *(photos[sides == side] for side in ("train", "val", "test")),  # type: ignore[arg-type]
+            train=photos[sides == "train"],
+            val=photos[sides == "val"],
+            test=photos[sides == "test"],
             layout=found.layout,
             skipped=skipped,
             test_was_given="test" in kept,
@@ -141,7 +143,7 @@ class Photos(ImageData):
 
 
 class Weather(Photos):
-    name = "weather"
+    folder_name = "weather"
 
     def folder(self) -> Path:
         if self.path:

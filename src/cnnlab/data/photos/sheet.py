@@ -23,7 +23,7 @@ Table = list[list[str]]
 
 
 class _PhotoIndex:
-    """Finds the photos that a cell may mean: by path or name, in any case, with or without suffix."""
+    """The photos that a cell may mean: by path or name, in any case, with or without suffix."""
 
     def __init__(self, photos: list[str]) -> None:
         self._exact = set(photos)
@@ -77,7 +77,8 @@ def from_sheet(sheet: Path, photos: list[str], label_column: str | None) -> Labe
             on_side = [m for m in matches if folder_sides.get(m.rpartition("/")[0]) == wanted]
             if len(on_side) != 1:
                 raise UserError(
-                    f"'{cell}' in {sheet.name} could be {' or '.join(matches[:3])}. Write the folder"
+                    f"'{cell}' in {sheet.name} could be {' or '.join(matches[:3])}. Write the"
+                    " folder"
                     " in the sheet too, or point data.path at one of the folders."
                 )
             matches = on_side

@@ -1,0 +1,140 @@
+"""Time cnnlab beside its peers, taking turns, and print the ratios. See docs/benchmarks.md."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+from cnnlab.data.folders import default_data_dir
+
+PEERS = Path(__file__).resolve().parent / "peers"
+Timing = tuple[float, str]  # Seconds, and a remark.
+
+
+class Bench:
+    def __init__(self, peer_python: str, data_dir: Path, scratch: Path) -> None:
+        self.peer_python, self.data_dir, self.scratch = peer_python, data_dir, scratch
+        self.photos = data_dir / "weather" / "dataset2"
+        self.last_run = scratch
+
+    def timed(self, *command: object) -> Timing:
+        """A whole command's time with a cold cnnlab cache, and the last line that it printed."""
+        environment = os.environ | {"CNNLAB_CACHE": tempfile.mkdtemp(dir=self.scratch)}
+        started = time.perf_counter()
+        done = subprocess.run(
+            list(map(str, command)), capture_output=True, text=True, env=environment
+        )
+        if done.returncode:
+            sys.exit(done.stderr)
+        return time.perf_counter() - started, done.stdout.splitlines()[-1]
+
+    def ours(self, *words: str) -> Timing:
+        self.last_run = Path(tempfile.mkdtemp(dir=self.scratch))
+        where = [f"data_dir={self.data_dir}", f"run_dir={self.last_run}"]
+        seconds, _ = self.timed(sys.executable, "-m", "cnnlab", "train", *words, *where)
+        return seconds, f"accuracy {self.metrics()['test']['accuracy']:.2%}"
+
+    def metrics(self) -> dict:
+        return json.loads((self.last_run / "metrics.json").read_text())
+
+    def our_epoch(self, *words: str) -> Timing:
+        """A warm epoch of 45,000 + 5,000 images, scaled up to the peers' 50,000 + 10,000."""
+        self.ours("experiment=cifar10_cnn3block", "epochs=2", "report=false", *words)
+        epoch = self.metrics()["history"][-1]
+        validation = epoch["val_seconds"]
+        return (epoch["seconds"] - validation) * 50 / 45 + 2 * validation, self.metrics()[
+            "hardware"
+        ]["precision"]
+
+    def peer_epoch(self, script: str, *words: str) -> Timing:
+        return float(self.timed(self.peer_python, PEERS / script, self.data_dir, *words)[1]), ""
+
+    def peer_on_photos(self, script: str) -> Timing:
+        seconds, accuracy = self.timed(
+            self.peer_python, PEERS / script, self.photos, self.last_run / "split.csv"
+        )
+        return seconds, f"accuracy {float(accuracy):.2%}"
+
+    def predict(self, *command: object) -> Timing:
+        return self.timed(*command)[0], ""
+
+    def contests(self) -> dict[str, dict[str, Callable[[], Timing]]]:
+        """In each, the first is the one that the others are measured against."""
+        photos = ["data=photos", f"data.path={self.photos}"]
+
+        def our_prediction() -> Timing:
+            self.ours(*photos)
+            return self.predict(
+                sys.executable,
+                "-m",
+                "cnnlab",
+                "predict",
+                f"checkpoint={self.last_run}",
+                f"input={self.photos}",
+            )
+
+        return {
+            "epoch": {
+                "cnnlab": self.our_epoch,
+                "Keras (K)": lambda: self.peer_epoch("keras_cnn3block.py"),
+                "cnnlab in fp32": lambda: self.our_epoch("trainer.precision=32"),
+                "plain PyTorch": lambda: self.peer_epoch("torch_cnn3block.py", "plain"),
+                "stock Lightning": lambda: self.peer_epoch("torch_cnn3block.py", "lightning"),
+            },
+            "photos": {
+                "cnnlab": lambda: self.ours(*photos),
+                "fastai": lambda: self.peer_on_photos("fastai_photos.py"),
+            },
+            "weather": {
+                "cnnlab": lambda: self.ours("experiment=weather", f"data.path={self.photos}"),
+                "the tutorial's loop": lambda: self.peer_on_photos("weather_tutorial.py"),
+            },
+            "predict": {
+                "cnnlab": our_prediction,
+                "PIL and torchvision": lambda: self.predict(
+                    self.peer_python,
+                    PEERS / "plain_predict.py",
+                    self.photos,
+                    self.last_run / "checkpoints/best.ckpt",
+                ),
+            },
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("contests", nargs="*", default=["epoch", "photos", "weather", "predict"])
+    parser.add_argument("--peers", default=sys.executable, help="a Python that has the bench extra")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options.peers, Path(default_data_dir()), Path(scratch))
+        for contest in options.contests:
+            entrants = bench.contests()[contest]
+            rounds = [
+                {name: run() for name, run in entrants.items()} for _ in range(options.rounds)
+            ]
+            medians = {name: median(timings[name][0] for timings in rounds) for name in entrants}
+            print(f"\n{contest}: median of {options.rounds}")
+            for name, seconds in medians.items():
+                print(
+                    f"  {name:22}{seconds:7.1f} s {seconds / medians['cnnlab']:6.2f}x "
+                    f" {rounds[-1][name][1]}",
+                    flush=True,
+                )
+        print("\n", bench.metrics()["hardware"], bench.metrics()["versions"])
+        listed = subprocess.check_output([options.peers, "-m", "pip", "freeze"], text=True).split()
+        print(
+            " peers:",
+            *(p for p in listed if p.startswith(("keras=", "tensorflow", "fastai=", "torch="))),
+        )
+
+
+if __name__ == "__main__":
+    main()

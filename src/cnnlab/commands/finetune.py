@@ -1,0 +1,60 @@
+"""What a run with `finetune=` takes from its source, so that nobody has to restate it."""
+
+from typing import Any
+
+from cnnlab.commands import wiring
+from cnnlab.commands.config import Config, require
+from cnnlab.commands.overrides import typed_keys
+from cnnlab.commands.usage import Request
+from cnnlab.errors import UserError
+
+_PREPROCESSING = ("crop", "standardize")
+
+
+def fine_tuning_recipe(request: Request) -> list[str]:
+    """The data's usual recipe belongs to its usual model, which a fine-tuned run does not use."""
+    typed = typed_keys(request)
+    is_open = "finetune" in typed and not typed & {"recipe", "experiment"}
+    return ["recipe=finetune"] if is_open else []
+
+
+def inherit_from_source(config: Config, request: Request) -> Config:
+    """The model and preprocessing are the checkpoint's, and by default so is the data."""
+    if config["finetune"] is None:
+        return config
+    path = require(config, "finetune", "RUN: this experiment starts from a trained model")
+    (source,) = wiring.open_checkpoints({"checkpoint": path})
+    blueprint, typed = source.blueprint, typed_keys(request)
+    model = {key: blueprint[key] for key in ("network", "symmetric", "keras")} | blueprint[
+        "options"
+    ]
+    preprocessing = {key: blueprint[key] for key in _PREPROCESSING}
+    _refuse_changes(config, typed, {"model": model, "augment": preprocessing})
+
+    inherited = {"model": model}
+    if "config" in source.record and not typed & {"data", "experiment"}:
+        inherited["data"] = source.record["config"]["data"]
+        _inherit_data(config, source.record["config"], typed)
+    if "model" in typed:  # Naming one's own network is trusting it.
+        config["trust"] = [*config["trust"], config["model"]["network"]]
+    wiring.refuse_foreign_code(inherited, config["trust"], source.path)
+    config["model"] = model | {"_target_": config["model"]["_target_"]}
+    config["choices"]["model"] = blueprint["network"]
+    config["augment"] |= preprocessing
+    return config
+
+
+def _refuse_changes(config: Config, typed: set[str], fixed: dict[str, dict[str, Any]]) -> None:
+    for group, settings in fixed.items():
+        for name, value in settings.items():
+            key = "model" if name == "network" else f"{group}.{name}"
+            if key in typed and config[group].get(name) != value:
+                raise UserError(f"{key} cannot change in fine-tuning: the checkpoint has {value}.")
+
+
+def _inherit_data(config: Config, stored: Config, typed: set[str]) -> None:
+    for key in {"data_dir", "batch_size"} - typed:
+        config[key] = stored[key]
+    for group in {"data", "augment"} - typed:
+        own = {name: value for name, value in config[group].items() if f"{group}.{name}" in typed}
+        config[group], config["choices"][group] = stored[group] | own, stored["choices"][group]

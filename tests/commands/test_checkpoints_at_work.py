@@ -1,0 +1,215 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from making import ROOT, cli, metrics, photo_folder, picture, rows, save
+from PIL import Image
+
+import cnnlab
+from cnnlab.data.digits import Digits
+from cnnlab.errors import UserError
+from cnnlab.models.catalog import NETWORKS
+
+
+def answers(file):
+    return {
+        row["image"]: (row["predicted"], pytest.approx(float(row["confidence"]), abs=1e-4))
+        for row in rows(file)
+    }
+
+
+def test_evaluate_and_predict_repeat_the_runs_predictions(photo_run, photos):
+    cli("evaluate", f"checkpoint={photo_run}", "run_dir=again")
+    cli(
+        "predict",
+        f"checkpoint={photo_run}/checkpoints/best.ckpt",
+        f"input={photos}",
+        "output=new.csv",
+    )
+    for row in rows(photo_run / "predictions.csv"):
+        for file in ("again/predictions.csv", "new.csv"):
+            assert (row["predicted"], float(row["confidence"])) == answers(file)[row["image"]]
+    assert metrics("again")["counts"]["test"] == metrics(photo_run)["counts"]["test"]
+
+
+def test_evaluate_never_scores_photos_that_were_learnt(photo_run, photos):
+    shutil.copytree(photos, "grown")
+    photo_folder("grown", {"RED/new": 4, "purple": 3}, seed=1)
+    printed = cli(
+        "evaluate", f"checkpoint={photo_run}", "data=photos", "data.path=grown", "run_dir=out"
+    )
+    expected = {row["image"] for row in rows(photo_run / "predictions.csv")} | {
+        f"RED/new/{n}.jpg" for n in range(4)
+    }
+    assert {row["image"] for row in rows("out/predictions.csv")} == expected
+    assert "72 photos are not scored" in printed and len(metrics("out")["skipped"]) == 3
+
+
+def test_evaluate_refuses_data_with_other_classes(photo_run):
+    assert "matched by name" in cli("evaluate", f"checkpoint={photo_run}", "data=digits", status=1)
+
+
+def test_robustness_falls_as_images_are_spoiled(digits_run):
+    cli("evaluate", f"checkpoint={digits_run}", "robustness=true", "run_dir=out")
+    found = metrics("out")["robustness"]
+    assert (
+        found["clean"] == pytest.approx(metrics(digits_run)["test"]["accuracy"])
+        and len(found["effects"]) == 6
+    )
+    assert (
+        found["effects"]["rotation"]["accuracy"][2]
+        < found["effects"]["rotation"]["accuracy"][0] - 0.2
+    )
+
+
+def test_predict_explains_unreadable_files_and_keeps_names_as_text(photo_run):
+    save(picture(0, tint=0), "new/=1+1.jpg")
+    Path("new/broken.jpg").write_text("x")
+    words = ["predict", f"checkpoint={photo_run}", "input=new"]
+    cli(*words, "output=out.csv")
+    cli(*words, "output=out.json", "min_confidence=1")
+    good, bad = rows("out.csv")
+    assert (good["image"], good["predicted"]) == ("'=1+1.jpg", "red") and good["second"] in (
+        "green",
+        "blue",
+    )
+    assert (bad["predicted"], bad["note"]) == ("", "not an image")
+    assert json.loads(Path("out.json").read_text())[0]["predicted"] == "unsure"
+    assert "unreadable: not an image" in cli(*words)
+
+
+def test_predict_replaces_its_own_output_but_not_the_users_file(photo_run, photos):
+    words = ["predict", f"checkpoint={photo_run}", f"input={photos}/red/0.jpg"]
+    cli(*words, "output=out.csv")
+    cli(*words, "output=out.csv")
+    Path("labels.csv").write_text("image,label")
+    assert "overwrite=true" in cli(*words, "output=labels.csv", status=1)
+    assert Path("labels.csv").read_text() == "image,label"
+
+
+def test_python_takes_paths_pictures_and_arrays_alike(photo_run, photos):
+    model, file = cnnlab.load(photo_run), photos / "blue/3.jpg"
+    array = np.asarray(Image.open(file))
+    found = model.predict([file, str(file), Image.open(file), array, array / 255]) + model.predict(
+        array
+    )
+    assert len(found) == 6 and {one.predicted for one in found} == {"blue"}
+    assert [one.confidence for one in found] == pytest.approx([found[0].confidence] * 6, abs=1e-4)
+    with pytest.raises(UserError, match="floats from 0 to 1"):
+        model.predict([array * 1.0])
+
+
+def probabilities(model, pixels):
+    return np.array(
+        [[one.probabilities[name] for name in model.classes] for one in model.predict(pixels)]
+    )
+
+
+def test_an_ensemble_is_the_mean_of_its_members_in_every_command(digits_run):
+    cli("train", "model=cnn2block", "epochs=1", "tta=true", "report=false", "run_dir=other")
+    test, both = Digits().splits.test.load(), f"checkpoint=[{digits_run},other]"
+    expected = np.mean(
+        [probabilities(cnnlab.load(run, precision=32), test) for run in (digits_run, "other")], 0
+    )
+    cli("evaluate", both, "trainer.precision=32", "run_dir=out")
+    cli("export", both, "output=both.onnx")
+    assert [float(row["confidence"]) for row in rows("out/predictions.csv")] == pytest.approx(
+        expected.max(1), abs=1e-4
+    )
+    assert (
+        np.abs(
+            onnxruntime.InferenceSession("both.onnx").run(None, {"images": test})[0] - expected
+        ).max()
+        < 1e-4
+    )
+    assert not np.allclose(
+        probabilities(cnnlab.load("other"), test),
+        probabilities(cnnlab.load("other", tta=False), test),
+    )
+
+
+def test_an_ensemble_may_mix_input_sizes(photo_run, photos):
+    cli(
+        "train",
+        "data=photos",
+        f"data.path={photos}",
+        "model=speednet",
+        "data.size=20",
+        "epochs=3",
+        "report=false",
+        "run_dir=small",
+    )
+    cli("evaluate", f"checkpoint=[small,{photo_run}]", "run_dir=out")
+    assert metrics("out")["test"]["accuracy"] > 0.9
+    assert "match PyTorch" in cli("export", f"checkpoint=[small,{photo_run}]")
+
+
+@pytest.mark.parametrize("model", NETWORKS)
+def test_every_model_exports_as_one_file_that_agrees_with_pytorch(model, backbone):
+    words = [
+        *(backbone if model == "pretrained" else []),
+        "augment.standardize=true",
+        "++trainer.limit_train_batches=2",
+    ]
+    cli(
+        "train", f"model={model}", *words, "epochs=1", "batch_size=8", "report=false", "run_dir=run"
+    )
+    cli("export", "checkpoint=run", "output=out/model.onnx")
+    session, test = onnxruntime.InferenceSession("out/model.onnx"), Digits().splits.test[:7].load()
+    assert (
+        np.abs(
+            session.run(None, {"images": test})[0]
+            - probabilities(cnnlab.load("run", precision=32), test)
+        ).max()
+        < 1e-4
+    )
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == list("0123456789")
+    assert list(Path("out").iterdir()) == [Path("out/model.onnx")]
+
+
+def test_bad_checkpoints_get_a_clear_error(digits_run):
+    good = digits_run / "checkpoints/best.ckpt"
+    os.truncate(shutil.copy(good, "cut.ckpt"), 5000)
+    torch.save({"state_dict": {}}, "foreign.ckpt")
+    torch.save({"path": Path()}, "pickled.ckpt")
+    torch.save(torch.load(good) | {"cnnlab": {"format": 99}}, "newer.ckpt")
+    for name, message in {
+        "cut": "cut off",
+        "foreign": "another program",
+        "pickled": "not a cnnlab",
+        "newer": "format 99",
+    }.items():
+        assert message in cli("evaluate", f"checkpoint={name}.ckpt", status=1)
+
+
+@pytest.mark.parametrize("where", [("blueprint", "network"), ("config", "data", "_target_")])
+def test_a_checkpoint_runs_no_code_of_its_choosing(digits_run, where, monkeypatch):
+    Path("payload.py").write_text("open('ran', 'w')")
+    monkeypatch.syspath_prepend(Path.cwd())
+    content = torch.load(digits_run / "checkpoints/best.ckpt")
+    node = content["cnnlab"]
+    for key in where[:-1]:
+        node = node[key]
+    node[where[-1]] = "payload.Thing"
+    torch.save(content, "odd.ckpt")
+    for words in (["evaluate", "checkpoint=odd.ckpt"], ["train", "finetune=odd.ckpt"]):
+        assert "trust=[payload.Thing]" in cli(*words, status=1)
+    assert not Path("ran").exists()
+
+
+def test_a_run_of_format_1_still_opens_whole():
+    run = shutil.copytree(ROOT / "tests/stored/format1", "old")
+    cli("evaluate", f"checkpoint={run}", "trainer.precision=32", "run_dir=out")
+    stored = rows("old/predictions.csv")
+    assert [(r["predicted"], float(r["confidence"])) for r in stored] == list(
+        answers("out/predictions.csv").values()
+    )
+    assert "Leaderboard" in cli("compare", run)
+    cli("train", f"finetune={run}", "epochs=1", "report=false")
+    cli("train", f"resume={run}", "epochs=5")
+    assert len(metrics(run)["history"]) == 5

@@ -1,0 +1,230 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from making import ROOT, cli, metrics, photo_folder, rows, same_weights, shell, snapshot, weights
+
+from cnnlab.data.augment import Augment
+from cnnlab.models.recipe import Recipe
+
+QUICK = ["model=mnist_cnn", "epochs=1", "report=false"]
+
+
+def test_the_default_command_scores_97_percent_and_prints_nothing_stray(tmp_path):
+    printed = shell(
+        f"run_dir={tmp_path}/run", command=[sys.executable, "-m", "src.train"], cwd=ROOT
+    )
+    found, predictions = metrics("run"), rows("run/predictions.csv")
+    assert found["test"]["accuracy"] >= 0.97 and sum(found["counts"].values()) == 1797
+    assert found["test"]["accuracy"] == pytest.approx(
+        sum(r["label"] == r["predicted"] for r in predictions) / len(predictions)
+    )
+    assert (
+        len(found["seconds"]["epochs"]) == 15
+        and sum(found["seconds"]["epochs"]) < found["seconds"]["total"]
+    )
+    assert printed.startswith("Data: ") and printed.endswith("run/report.html\n")
+    assert not [word for word in ("Warning", "Tip", "GPU available", "\x1b") if word in printed]
+
+
+def test_the_same_seed_gives_the_same_weights_also_from_the_saved_config():
+    cli("train", "epochs=1", "report=false", "run_dir=a")
+    cli("train", "config=a/config.yaml", "run_dir=b")
+    cli("train", "config=a/config.yaml", "run_dir=c", "seed=1")
+    assert same_weights(weights("a"), weights("b")) and not same_weights(weights("a"), weights("c"))
+
+
+@pytest.mark.parametrize(
+    "file", sorted((ROOT / "conf").glob("*/*.yaml")), ids=lambda f: f"{f.parent.name}={f.stem}"
+)
+def test_every_shipped_config_composes(file, digits_run):
+    needs = [f"finetune={digits_run}"] if file.parts[-2:] == ("experiment", "mnist_c.yaml") else []
+    config = yaml.safe_load(cli("train", f"{file.parent.name}={file.stem}", *needs, "--cfg", "job"))
+    assert config["choices"][file.parent.name] == file.stem and Augment(**config["augment"])
+
+
+def test_the_base_config_has_the_classes_own_defaults():
+    base = yaml.safe_load((ROOT / "conf/train.yaml").read_text())
+    assert base["augment"] == vars(Augment()) and base["recipe"] | {"lr": base["lr"]} == vars(
+        Recipe()
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("data=mnist", {"model": "mnist_cnn", "augment": "digits", "recipe": "muon"}),
+        ("data=photos", {"model": "pretrained", "recipe": "probe"}),
+        ("data=weather model=speednet", {"recipe": "speednet"}),
+        (
+            "+experiment=weather_regularized",
+            {"model": "weather_cnn", "recipe": "adam", "augment": "none"},
+        ),
+    ],
+)
+def test_data_brings_its_model_and_a_model_its_recipe(words, expected):
+    assert (
+        expected.items()
+        <= yaml.safe_load(cli("train", *words.split(), "--cfg", "job"))["choices"].items()
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("epoch=3", "Did you mean epochs?"),
+        ("data=cifar", "cifar10, cifar100"),
+        ("data.pth=x", "Did you mean data.path?"),
+        ("trainer.max_time=1", "++trainer.max_time"),
+        ("++trainer.max_tme=1", "Did you mean max_time?"),
+        ("++data.colour=1", "colour"),
+        ("recipe.optimizer=lion", "adam, adamw, sgd, muon"),
+        ("epochs=0", "epochs must be a whole number"),
+        ("batch_size=2.5", "batch_size must be a whole number"),
+        ("lr=nan", "lr must be a number"),
+        ("lr=1,2", "-m"),
+        ("lr=(", "Cannot read"),
+        ("augment.flip=maybe", "true or false"),
+        ("data.val_fraction=1.5", "from 0 to 0.9"),
+        ("model.dropout=3", "model.dropout"),
+        ("model=speednet model.width=wide", "model.width"),
+        ("model=pretrained model.name=resnet19", "Did you mean resnet"),
+        ("trainer.precision=8", "bf16-mixed"),
+        ("trainer.devices=0", "trainer.devices"),
+        ("freeze=[conv9]", "conv1, norm1, conv2"),
+        ("freeze=99", "nothing to train"),
+        ("data=photos", "data.path=FOLDER"),
+        ("data=cifar10 data.path=nowhere", "nowhere does not exist"),
+        ("experiment=mnist_c", "finetune=RUN"),
+        ("resume=nowhere", "not a run folder"),
+        ("cifar10", "key=value"),
+    ],
+)
+def test_bad_input_gets_a_short_message_and_leaves_nothing(words, message):
+    error = cli("train", *words.split(), status=1).partition("Error: ")[2]
+    assert message in error and len(error.splitlines()) <= 2
+    assert not list(Path().glob("logs/*"))
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [("--help", 0), ("train --help", 0), ("train modle=x", 1), ("train recipe.schedule=x", 1)],
+)
+def test_help_and_typing_errors_do_not_wait_for_torch(words, status):
+    printed = shell(
+        *words.split(), status=status, command=[sys.executable, "-X", "importtime", "-m", "cnnlab"]
+    )
+    assert "cnnlab.cli" in printed and " torch\n" not in printed
+
+
+def test_a_used_run_dir_is_left_alone(digits_run):
+    before = snapshot(digits_run)
+    assert "already holds a run" in cli("train", f"run_dir={digits_run}", status=1)
+    assert snapshot(digits_run) == before
+
+
+@pytest.mark.parametrize(
+    "name", ["a=b, c (1) [x] 'q' & #é猫", "2024_01", "b,c", "${x}", "back\\slash"]
+)
+def test_a_path_is_taken_as_typed(name):
+    photo_folder(name, {"a": 5, "b": 5})
+    cli("train", "data=photos", f"data.path={name}", "data.size=16", *QUICK, f"run_dir={name}.run")
+    cli("evaluate", f"checkpoint={name}.run", "report=false", "run_dir=again")
+    assert metrics("again")["test"]["loss"] == metrics(f"{name}.run")["test"]["loss"]
+
+
+@pytest.mark.parametrize(
+    ("counts", "message"),
+    [({"a": 9}, "no two classes"), ({"a": 1, "b": 1}, "No images are left for a test set")],
+)
+def test_too_few_photos_are_refused(counts, message):
+    assert message in cli(
+        "train", "data=photos", f"data.path={photo_folder('p', counts)}", *QUICK, status=1
+    )
+
+
+def test_a_diverging_loss_stops_the_run():
+    assert "diverged in epoch 1" in cli("train", *QUICK, "lr=1e30", "run_dir=run", status=1)
+    assert not Path("run/metrics.json").exists()
+
+
+def test_any_trainer_argument_can_be_given():
+    callback = "++trainer.callbacks=[{_target_:lightning.pytorch.callbacks.Timer}]"
+    cli(
+        "train",
+        *QUICK,
+        "++trainer.limit_train_batches=3",
+        "++trainer.gradient_clip_val=1",
+        callback,
+        "run_dir=run",
+    )
+    saved = torch.load("run/checkpoints/last.ckpt")
+    assert saved["global_step"] == 3 and "Timer" in saved["callbacks"]
+
+
+def test_bf16_is_not_used_where_the_hardware_lacks_it():
+    shell(
+        "train",
+        *QUICK,
+        "trainer=cpu",
+        "run_dir=run",
+        env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"},
+    )
+    assert metrics("run")["hardware"]["precision"] == "32-true"
+
+
+def test_without_weights_or_network_it_names_a_model_that_needs_neither(photos):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": "empty"}
+    assert "model=speednet" in shell(
+        "train", "data=photos", f"data.path={photos}", status=1, env=offline
+    )
+
+
+def test_a_frozen_backbone_runs_once_for_any_number_of_epochs_and_runs(
+    photos, backbone, photo_run, monkeypatch
+):
+    from cnnlab.models.pretrained import Pretrained
+
+    sizes, embed = [], Pretrained.embed
+    monkeypatch.setattr(
+        Pretrained, "embed", lambda self, images: sizes.append(len(images)) or embed(self, images)
+    )
+    cli(
+        "train",
+        "data=photos",
+        f"data.path={photos}",
+        *backbone,
+        "seed=1",
+        "report=false",
+        "run_dir=run",
+    )
+    assert set(sizes) == {1}  # The model summary's.
+    assert metrics("run")["test"]["accuracy"] > 0.9 and len(rows("run/suspect_labels.csv")) == 90
+
+
+def test_unfreezing_trains_the_backbone(photos, backbone, photo_run):
+    cli(
+        "train",
+        "data=photos",
+        f"data.path={photos}",
+        *backbone,
+        "recipe=unfreeze",
+        "epochs=1",
+        "report=false",
+        "run_dir=run",
+    )
+    name = "network.backbone.conv1.0.weight"
+    assert not torch.equal(weights("run")[name], weights(photo_run)[name])
+
+
+def test_the_mnist_experiment_reaches_the_tutorials_accuracy_and_fine_tunes_on_mnist_c(real_data):
+    common = [f"data_dir={real_data}", "report=false"]
+    cli("train", "experiment=mnist", *common, "run_dir=base")
+    cli("train", "experiment=mnist_c", "finetune=base", *common, "run_dir=tuned")
+    assert metrics("base")["test"]["accuracy"] >= 0.986
+    tuned = metrics("tuned")
+    assert tuned["test"]["corruption_mean"] > tuned["before"]["corruption_mean"] + 0.06
+    assert tuned["parameters"]["total"] - tuned["parameters"]["trainable"] == 320

@@ -1,0 +1,81 @@
+import pytest
+import torch
+from lightning.pytorch import Trainer
+
+import cnnlab
+from cnnlab.data.digits import Digits
+from cnnlab.models.catalog import NETWORKS
+from cnnlab.models.classifier import Classifier
+from cnnlab.models.layers import Dropout
+
+
+def classifier(network, shape, classes=10, **options):
+    return Classifier(network, [str(n) for n in range(classes)], shape, **options)
+
+
+@pytest.mark.parametrize(
+    ("network", "shape", "classes", "count"),
+    [
+        ("cnn3block", (32, 32, 3), 10, 815_082),
+        ("cnn2block", (32, 32, 3), 10, 2_168_362),
+        ("mnist_cnn", (28, 28, 1), 10, 121_930),
+        ("weather_cnn", (96, 96, 3), 4, 6_582_308),
+        ("resnet20", (32, 32, 3), 10, 272_474),
+        ("resnet18", (32, 32, 3), 10, 11_173_962),
+        ("densenet", (32, 32, 3), 10, 769_162),
+    ],
+)
+def test_parameter_counts_are_the_published_ones(network, shape, classes, count):
+    assert (
+        sum(weight.numel() for weight in classifier(network, shape, classes).parameters()) == count
+    )
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("shape", [(8, 8, 1), (21, 37, 3)])
+def test_every_network_fits_any_data(network, shape):
+    options = {"name": "test_resnet.r160_in1k", "size": 32} if network == "pretrained" else {}
+    model = classifier(network, shape, 3, **options)
+    logits = model(torch.rand(2, shape[2], *shape[:2]))
+    logits.square().sum().backward()
+    assert logits.shape == (2, 3) and all(weight.grad is not None for weight in model.parameters())
+
+
+@pytest.mark.parametrize("rate", [0.25, 0.5, 0.1])
+def test_dropout_drops_its_rate_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropped = Dropout(rate)(torch.ones(64, 7, 13, 13).contiguous(memory_format=torch.channels_last))
+    assert (dropped == 0).float().mean() == pytest.approx(rate, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.02)
+
+
+def test_evaluation_standardises_the_centre_crop_and_a_flat_image_stays_finite():
+    model, images = (
+        classifier("mnist_cnn", (12, 12, 1), crop=8, standardize=True),
+        torch.rand(2, 1, 12, 12),
+    )
+    images[1] = 0.5
+    centre, seen = images[0, :, 2:10, 2:10], model.preprocess(images)
+    assert torch.allclose(seen[0], (centre - centre.mean()) / centre.std(correction=0), atol=1e-5)
+    assert not seen[1].any()
+
+
+def test_whitening_decorrelates_patches():
+    torch.manual_seed(0)
+    network = classifier("speednet", (16, 16, 3)).network
+    images = torch.rand(64, 3, 16, 16).cumsum(3) / 4
+    network.adapt(images)
+    outputs = network.whiten(images)[:, :12].transpose(0, 1).flatten(1)
+    assert torch.allclose(outputs.cov(), torch.eye(12), atol=0.03)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_stock_trainer_trains_it_in_train_mode_and_saves_a_checkpoint_that_loads():
+    data = Digits(batch_size=32)
+    model = Classifier("cnn3block", **data.model_arguments()).eval()
+    trainer = Trainer(max_epochs=3, accelerator="cpu", enable_progress_bar=False)
+    trainer.fit(model, data)
+    assert model.network.norm1.num_batches_tracked == trainer.global_step > 0
+    assert trainer.test(model, data)[0]["test_accuracy"] > 0.9
+    trainer.save_checkpoint("stock.ckpt")
+    assert cnnlab.load("stock.ckpt").classes == data.splits.classes

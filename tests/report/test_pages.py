@@ -1,0 +1,160 @@
+import shutil
+import socket
+import sys
+import urllib.error
+import urllib.request
+import warnings
+from pathlib import Path
+
+import pytest
+from making import cli, metrics, mnist_c_folder, photo_folder, rows, start, wait_for
+from playwright.sync_api import expect, sync_playwright
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from cnnlab.spreadsheet import read_csv
+
+ODD_NAMES = [
+    "<img src=x onerror=alert(1)>",
+    "$5_$10",
+    "_hidden",
+    "猫",
+    "no",
+    "010",
+    "=1+1",
+    "[red]",
+]
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.route(
+            lambda url: not url.startswith(("file:", "http://127.0.0.1:")),
+            lambda route: route.abort(),
+        )
+        yield page
+
+
+def test_names_stay_text_and_the_page_stands_alone_and_fits_a_phone(page):
+    photo_folder("p", dict.fromkeys(ODD_NAMES, 8))
+    Path("p/no/<b>.jpg").write_text("broken")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Glyph")
+        printed = cli(
+            "train",
+            "data=photos",
+            "data.path=p",
+            "model=mnist_cnn",
+            "data.size=16",
+            "epochs=2",
+            "run_dir=run",
+        )
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(Path("run/report.html").absolute().as_uri())
+    text = page.inner_text("body")
+    assert all(name in text and name in printed for name in [*ODD_NAMES, "no/<b>.jpg"])
+    assert sorted(metrics("run")["classes"]) == sorted(ODD_NAMES) and len(requests) == 1
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    cells = [int(cell) for cell in page.locator(".matrix td").all_inner_texts()]
+    assert cells == [count for row in metrics("run")["test"]["confusion_matrix"] for count in row]
+    assert not any(
+        cell.startswith("=")
+        for file in Path("run").glob("*.csv")
+        for row in rows(file)
+        for cell in row.values()
+    )
+    assert {row["label"] for row in read_csv(Path("run/split.csv"))} == set(ODD_NAMES)
+
+
+def test_every_figure_is_a_file_and_is_in_tensorboard(digits_run):
+    figures = {file.stem for file in (digits_run / "figures").iterdir()}
+    assert figures >= {
+        "samples",
+        "augmented_batch",
+        "loss_curve",
+        "accuracy_curve",
+        "confusion_matrix",
+        "per_class",
+        "predictions",
+        "confused_pairs",
+        "mistakes",
+        "reliability",
+        "coverage",
+    }
+    events = EventAccumulator(str(digits_run)).Reload()
+    assert set(events.Tags()["images"]) == {f"figures/{name}" for name in figures}
+    assert events.Scalars("test/accuracy")[0].value == pytest.approx(
+        metrics(digits_run)["test"]["accuracy"]
+    )
+
+
+def test_tensorboards_hparams_tab_shows_real_metrics(page, digits_run):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+
+    def has_loaded():
+        try:
+            return (
+                b"test/accuracy"
+                in urllib.request.urlopen(
+                    f"http://127.0.0.1:{port}/data/plugin/scalars/tags"
+                ).read()
+            )
+        except urllib.error.URLError:
+            return False
+
+    words = [
+        f"--logdir={digits_run.parent}",
+        "--host=127.0.0.1",
+        f"--port={port}",
+        "--load_fast=false",
+    ]
+    board = start(*words, command=[sys.executable, "-m", "tensorboard.main"])
+    try:
+        wait_for(has_loaded, board)
+        page.goto(f"http://127.0.0.1:{port}/#hparams")
+        table = page.locator("tf-hparams-table-view")
+        expect(table.get_by_text("mnist_cnn").first).to_be_attached(timeout=60_000)
+        shown = f"{metrics(digits_run)['test']['accuracy']:.5f}"[:5]
+        expect(table.get_by_text(shown).first).to_be_attached()
+        expect(page.get_by_text("hp_metric")).to_have_count(0)
+    finally:
+        board.kill()
+
+
+def test_a_report_on_1000_classes_stays_small():
+    photo_folder("p", {f"class {n}": 3 for n in range(1000)})
+    cli(
+        "train",
+        "data=photos",
+        "data.path=p",
+        "model=mnist_cnn",
+        "data.size=64",
+        "epochs=1",
+        "batch_size=256",
+        "run_dir=run",
+    )
+    assert len(metrics("run")["classes"]) == 1000 and Path("run/report.html").stat().st_size < 5e6
+
+
+def test_inspect_draws_the_data_without_training():
+    cli(
+        "inspect",
+        "data=mnist_c",
+        f"data.path={mnist_c_folder('c')}",
+        "augment=strong",
+        "run_dir=out",
+    )
+    assert {file.stem for file in Path("out/figures").iterdir()} == {
+        "samples",
+        "corruptions",
+        "class_counts",
+        "augmented_batch",
+    }
+    assert not Path("out/checkpoints").exists()

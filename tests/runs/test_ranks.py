@@ -1,0 +1,113 @@
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from making import cli, metrics, same_weights, shell, start, wait_for, weights
+
+EXACT = [
+    "train",
+    "model=mnist_cnn",
+    "recipe=sgd",
+    "augment=none",
+    "epochs=1",
+    "batch_size=101",
+    "trainer.precision=32",
+    "report=false",
+]
+
+
+def on(ranks):
+    return ["trainer=ddp", "trainer.accelerator=cpu", f"trainer.devices={ranks}"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    run = tmp_path_factory.mktemp("alone") / "run"
+    cli(*EXACT, *on(1), f"run_dir={run}")
+    return run
+
+
+def assert_same_as_alone(alone):
+    (run,) = Path("logs").iterdir()
+    torch.testing.assert_close(weights(run), weights(alone), atol=1e-5, rtol=0)
+    for key in ("train_loss", "val_loss"):
+        assert metrics(run)["history"][0][key] == pytest.approx(
+            metrics(alone)["history"][0][key], abs=1e-5
+        )
+    assert metrics(run)["hardware"]["devices"] > 1
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_ranks_make_the_same_updates_as_one_process(alone, ranks):
+    assert shell(*EXACT, *on(ranks)).count("Test accuracy") == 1
+    assert_same_as_alone(alone)
+
+
+def test_two_torchrun_nodes_make_one_run(alone):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    nodes = [
+        start(*EXACT, *on(1), command=[*launcher, f"--node-rank={n}", "-m", "cnnlab"])
+        for n in (0, 1)
+    ]
+    printed = [node.communicate(timeout=200)[0] for node in nodes]
+    assert [node.returncode for node in nodes] == [0, 0], printed
+    assert_same_as_alone(alone)
+
+
+def test_two_tasks_in_slurms_environment_make_one_run(alone):
+    job = {
+        "SLURM_NTASKS": 2,
+        "SLURM_STEP_NUM_TASKS": 2,
+        "SLURM_NTASKS_PER_NODE": 2,
+        "SLURM_NNODES": 1,
+    }
+    job |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+    settings = [job | {"SLURM_PROCID": n, "SLURM_LOCALID": n} for n in (0, 1)]
+    tasks = [
+        start(*EXACT, *on(2), env=os.environ | {k: str(v) for k, v in own.items()})
+        for own in settings
+    ]
+    printed = [task.communicate(timeout=200)[0] for task in tasks]
+    assert [task.returncode for task in tasks] == [0, 0], printed
+    assert_same_as_alone(alone)
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_a_checkpoint_has_one_confusion_matrix_on_any_number_of_ranks(photo_run, ranks):
+    for count in (1, ranks):
+        cli("evaluate", f"checkpoint={photo_run}", *on(count), "report=false", f"run_dir={count}")
+    assert metrics(str(ranks))["test"] == metrics("1")["test"]
+
+
+def test_a_dead_rank_ends_the_job_which_resumes_exactly(photos, backbone):
+    words = [
+        "train",
+        "data=photos",
+        f"data.path={photos}",
+        *backbone,
+        "recipe=muon",
+        "freeze=[backbone]",
+        "thaw_epoch=2",
+    ]
+    words += ["epochs=12", "report=false", *on(2)]
+    cli(*words, "run_dir=unbroken")
+    job = start(*words, "run_dir=run")
+    wait_for(Path("run/checkpoints/last.ckpt").exists, job)
+    os.kill(
+        int(Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()[-1]),
+        signal.SIGKILL,
+    )
+    printed = job.communicate(timeout=200)[0]
+    assert job.returncode == 1 and "died" in printed and "resume=" in printed
+    cli("train", "resume=run")
+    assert same_weights(weights("run"), weights("unbroken"))

@@ -1,0 +1,81 @@
+"""Runs each page's fenced examples in order. Those that need a download or a GPU are indented."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from making import ROOT, cli, photo_folder, shell
+
+from cnnlab.commands.config import flatten
+from cnnlab.commands.usage import COMMANDS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:In `(\S+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```sh\ncnnlab" in p.read_text()], ids=lambda p: p.name
+)
+def test_a_pages_examples_run(page, backbone, monkeypatch):
+    photo_folder("birds", {"owl": 10, "wren": 10})
+    monkeypatch.syspath_prepend(Path.cwd())
+    for file, language, code in BLOCK.findall(page.read_text()):
+        if file:
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
+            Path(file).write_text(code)
+        elif language == "python":
+            check = (
+                "\nimport sys; assert 'torch' not in sys.modules" if "onnxruntime" in code else ""
+            )
+            assert shell(command=[sys.executable, "-c", code + check])
+        for line in code.splitlines() if code.startswith("cnnlab") else []:
+            words = shlex.split(line, comments=True)[1:]
+            needs_the_hub = words[:2] == ["train", "data=photos"] and "model=" not in line
+            assert cli(*words, *(backbone if needs_the_hub else []))
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
+                assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_has_every_key():
+    reference = (ROOT / "docs/config.md").read_text()
+    for words in (["data=photos"], ["data=mnist_c", "model=speednet"]):
+        keys = {
+            key.rpartition(".")[2]
+            for key in flatten(yaml.safe_load(cli("train", *words, "--cfg", "job")))
+        }
+        assert {key for key in keys if f"`{key}`" not in reference} == {
+            "_target_",
+            "network",
+            "experiment",
+        }
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_shows_keys_and_an_example(command):
+    printed = cli(command, "--help")
+    assert f"examples:\n  cnnlab {command} " in printed and all(
+        f"\n  {key} " in printed for key in COMMANDS[command].keys
+    )
+
+
+def test_the_wheel_trains_from_any_folder():
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target=site", ROOT]
+    subprocess.run(pip, check=True)
+    installed = os.environ | {"PYTHONPATH": str(Path("site").absolute())}
+    where = "from cnnlab.commands.usage import shipped_conf; print(shipped_conf())"
+    assert shell(command=[sys.executable, "-c", where], env=installed).endswith(
+        "site/cnnlab/conf\n"
+    )
+    assert "report.html" in shell("train", "epochs=1", command=["site/bin/cnnlab"], env=installed)
