@@ -34,8 +34,9 @@ def test_failed_trials_are_recorded_and_the_rest_are_ranked():
     assert [float(best["val_accuracy"]), float(best["val_accuracy_std"])] == pytest.approx(
         [np.mean(scores), np.std(scores, ddof=1)]
     )
-    cli("report", trials("lr-0.03*")[0])
-    assert (trials("lr-0.03*")[0] / "report.html").exists()
+    before = metrics(trial := trials("lr-0.03*")[0])
+    cli("report", trial)
+    assert (trial / "report.html").exists() and metrics(trial) == before
 
 
 def test_an_interrupted_sweep_skips_finished_trials_and_resumes_the_broken_one():

@@ -101,6 +101,8 @@ def test_data_brings_its_model_and_a_model_its_recipe(words, expected):
         ("experiment=mnist_c", "finetune=RUN"),
         ("resume=nowhere", "not a run folder"),
         ("cifar10", "key=value"),
+        ("~epochs", "key=value"),
+        ("augment.start_scale=0.5 data=digits model=mnist_cnn", "takes any size"),
     ],
 )
 def test_bad_input_gets_a_short_message_and_leaves_nothing(words, message):
@@ -144,6 +146,13 @@ def test_too_few_photos_are_refused(counts, message):
     assert message in cli(
         "train", "data=photos", f"data.path={photo_folder('p', counts)}", *QUICK, status=1
     )
+
+
+def test_started_inside_the_photos_it_writes_beside_them(monkeypatch):
+    before = snapshot(root := photo_folder("p", {"a": 5, "b": 5}).absolute())
+    monkeypatch.chdir(root)
+    cli("train", "data=photos", "data.path=.", *QUICK)
+    assert snapshot(root) == before and list(root.parent.glob("logs/*/metrics.json"))
 
 
 def test_a_diverging_loss_stops_the_run():

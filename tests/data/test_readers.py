@@ -93,10 +93,18 @@ def test_each_idx_set_finds_its_own_files_in_torchvisions_layout(zipped):
             )
 
 
-def test_fashion_is_never_substituted_for_mnist():
-    idx_files("root/FashionMNIST/raw")
-    with pytest.raises(UserError, match="does not hold MNIST"):
-        Mnist(path="root").read()
+@pytest.mark.parametrize(
+    ("kind", "other"),
+    [(Mnist, "FashionMNIST/raw"), (Mnist, "fashion-mnist"), (FashionMnist, "mnist")],
+)
+def test_one_idx_set_is_never_substituted_for_the_other(kind, other):
+    idx_files(f"root/{other}")
+    with pytest.raises(UserError, match=f"does not hold {kind.torchvision_name}"):
+        kind(path="root").read()
+    arrays = idx_files(f"root/{kind.folder_name}", seed=1)
+    assert np.array_equal(
+        kind(path="root").splits.test.load()[..., 0], arrays["t10k-images-idx3-ubyte"]
+    )
 
 
 @pytest.mark.parametrize("zipped", [False, True])

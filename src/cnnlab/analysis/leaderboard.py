@@ -11,7 +11,7 @@ import numpy as np
 _GROUPS = ("data", "model", "recipe", "augment", "trainer")
 _NOT_SETTINGS = {
     *("seed", "run_dir", "data_dir", "report", "trust", "robustness", "experiment"),
-    *("data.path", "data.labels", "data.mirrors", "model.network", "trainer.devices"),
+    *("data.path", "data.labels", "data.mirrors", "model.network"),
 }
 
 
@@ -50,6 +50,8 @@ def settings_of(config: dict[str, Any]) -> dict[str, Any]:
     flat = {key: value for key, value in config.items() if not isinstance(value, dict)}
     flat |= config["choices"]
     flat |= {f"{group}.{key}": value for group in _GROUPS for key, value in config[group].items()}
+    if isinstance(flat["trainer.devices"], list):  # Which GPU a trial got is no setting.
+        flat["trainer.devices"] = len(flat["trainer.devices"])
     return {k: v for k, v in flat.items() if k not in _NOT_SETTINGS and not k.endswith("_target_")}
 
 

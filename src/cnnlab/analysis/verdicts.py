@@ -24,7 +24,8 @@ def verdicts(metrics: dict[str, Any]) -> list[str]:
         sentences.append(
             "This is not clearly better than always answering with the commonest class."
         )
-    sentences += _on_fit(metrics.get("history", []), metrics.get("best_epoch", 0))
+    remedy = "recipe=unfreeze" if metrics.get("trained_on_features") else "augment=strong"
+    sentences += _on_fit(metrics.get("history", []), metrics.get("best_epoch", 0), remedy)
     sentences += _on_classes(test)
     # A network's own confident mistakes are too common to be worth a headline.
     if metrics["suspects"]["whole_set"] and (disputed := metrics["suspects"]["disputed"]):
@@ -35,7 +36,7 @@ def verdicts(metrics: dict[str, Any]) -> list[str]:
     return sentences
 
 
-def _on_fit(history: list[dict[str, float]], best_epoch: int) -> list[str]:
+def _on_fit(history: list[dict[str, float]], best_epoch: int, remedy: str) -> list[str]:
     validated = [epoch for epoch in history if "val_accuracy" in epoch]
     if not validated:
         return []
@@ -45,8 +46,8 @@ def _on_fit(history: list[dict[str, float]], best_epoch: int) -> list[str]:
     lowest = min(epoch["val_loss"] for epoch in validated)
     if train - val > 0.05 or (train > val + 0.02 and last["val_loss"] > 1.25 * lowest):
         return [
-            f"It is overfitting: {both}. More images or augment=strong should help more than"
-            " more epochs."
+            f"It is overfitting: {both}. More images, or {remedy}, should help more than more"
+            " epochs."
         ]
     if train < 0.95 and best_epoch >= 0.75 * len(history):
         return [

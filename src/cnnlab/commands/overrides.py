@@ -19,7 +19,7 @@ _TEXT_KEYS = (*PATH_KEYS, "data.pattern", "data.label_column")
 
 
 def key_of(word: str) -> str:
-    return word.partition("=")[0].lstrip("+~")
+    return word.partition("=")[0].lstrip("+")
 
 
 def typed_keys(request: Request) -> set[str]:
@@ -32,26 +32,23 @@ def to_overrides(request: Request) -> list[str]:
     for word in request.words:
         prefix, equals, text = word.partition("=")
         key = key_of(word)
-        if not equals and not word.startswith("~"):
+        if not equals or word.startswith("~"):
             raise UserError(
                 f"Expected key=value, but got '{word}'. A path with spaces needs quotes."
             )
-        if (top := re.split(r"[./]", key)[0]) not in allowed:
-            raise (
-                unknown(f"key of cnnlab {request.command}", top, allowed)
-                if top not in KEYS
-                else UserError(
-                    f"cnnlab {request.command} does not take {top}. It takes: {', '.join(allowed)}"
-                )
-            )
-        if key in _TEXT_KEYS and equals:
+        top = re.split(r"[./]", key)[0]
+        if top not in KEYS:
+            raise unknown("key", top, allowed)
+        if top not in allowed:
+            raise UserError(f"cnnlab {request.command} takes no {top}, only: {', '.join(allowed)}")
+        if key in _TEXT_KEYS:
             word = f"{prefix}={_as_typed(key, text, request.multirun)}"
         values = _values(word)
         if len(values) > 1 and not request.multirun:
             raise UserError(
                 f"{word} gives several values. To sweep over them, use cnnlab train -m."
             )
-        if key in GROUPS and equals:
+        if key in GROUPS and word != "experiment=null":
             word = f"{key}={text}"  # Hydra users write +experiment= out of habit.
             for value in values:
                 check_choice(key, value, request.choices(key))

@@ -22,5 +22,5 @@ def run(request: Request) -> None:
                 " resume=RUN."
             )
         # Resuming a finished run trains nothing, and writes its results again.
-        words = [f"resume={folder.path}", "report=true", "trainer=default", *keys]
+        words = [f"resume={folder.path}", "report=true", "trainer.devices=1", *keys]
         train.run(replace(request, command="train", words=words))

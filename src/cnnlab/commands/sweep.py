@@ -25,26 +25,26 @@ from cnnlab.commands.overrides import is_sweep, key_of, to_overrides, value_of
 from cnnlab.commands.usage import Request
 from cnnlab.console import console
 from cnnlab.errors import UserError
-from cnnlab.runs.folder import Busy, RunFolder
+from cnnlab.runs import ranks
+from cnnlab.runs.folder import Busy, RunFolder, logs_folder
 from cnnlab.runs.signals import Interrupted
 
 _NO_PART_OF_A_TRIAL = ("run_dir", "report", "data_dir", "trust")
 
 
 def run(request: Request) -> None:
-    if wiring.ranks.started_outside():
+    if ranks.started_outside():
         raise UserError(
             "Start a sweep once, not through torchrun or srun. It starts its own ranks."
         )
     overrides = to_overrides(request) + fine_tuning_recipe(request)
-    named = [value_of(word) for word in overrides if key_of(word) == "run_dir"]
+    typed = {key_of(word): value_of(word) for word in overrides}
     # The same command leads to the same folder, and so continues where it stopped.
     identity = sorted(
         word for word in overrides if not key_of(word).startswith(("hydra", *_NO_PART_OF_A_TRIAL))
     )
-    home = (
-        Path(named[-1] if named else f"logs/sweep_{_short_hash(identity)}").expanduser().absolute()
-    )
+    usual = logs_folder(typed.get("data.path")) / f"sweep_{_short_hash(identity)}"
+    home = Path(typed.get("run_dir") or usual).expanduser().absolute()
     if (home / "config.yaml").exists():
         raise UserError(f"{home} already holds a run. A sweep needs a run_dir of its own.")
     swept = [key_of(word) for word in overrides if is_sweep(word)]
@@ -106,11 +106,11 @@ def _train(config: Config, folder: RunFolder, in_parallel: bool, started: float)
     from cnnlab.commands import training_job
 
     training_job.last_splits = training_job.last_splits or {}
-    with suppress(FileNotFoundError):
-        if folder.state == "failed" and not (folder.path / "config.yaml").exists():
-            (folder.path / "status.json").unlink()
+    has_begun = (folder.path / "config.yaml").exists()
+    if not has_begun:  # A trial that failed to start has left only its status.
+        (folder.path / "status.json").unlink(missing_ok=True)
     with _own_gpu(config, folder.path.parent, in_parallel):
-        train.execute(config, started, resume=(folder.path / "config.yaml").exists())
+        train.execute(config, started, resume=has_begun)
 
 
 def _record_failure(folder: RunFolder, error: Exception) -> str:
@@ -126,7 +126,7 @@ def _own_gpu(config: Config, home: Path, in_parallel: bool) -> Iterator[None]:
     """Parallel trials take the GPUs in turn. joblib itself shares out the threads."""
     import torch
 
-    if in_parallel and len(wiring.ranks.local_devices(config["trainer"])) > 1:
+    if in_parallel and len(ranks.local_devices(config["trainer"])) > 1:
         raise UserError(
             "With hydra/launcher=joblib each trial takes one device. Leave out trainer=ddp."
         )

@@ -12,6 +12,7 @@ from cnnlab.commands.overrides import key_of, to_overrides, value_of
 from cnnlab.commands.usage import Request
 from cnnlab.errors import UserError
 from cnnlab.runs.folder import RunFolder, read_config
+from cnnlab.runs.ranks import RankDied
 from cnnlab.runs.signals import Interrupted
 
 _MAY_CHANGE_ON_RESUME = (
@@ -48,16 +49,11 @@ def execute(config: Config, started: float, resume: bool) -> None:
     words = [str(config["choices"]["data"]), str(config["choices"]["model"])]
     try:
         wiring.launch(_work, config, words, started, resume)
-    except (Interrupted, OSError, wiring.ranks.RankDied) as stop:
+    except (Interrupted, OSError, RankDied) as stop:
         if config["run_dir"] and Path(config["run_dir"], "config.yaml").exists():
-            trust = (
-                f" trust={shlex.quote(str(config['trust']).replace(chr(39), ''))}"
-                if config["trust"]
-                else ""
-            )
-            stop.add_note(
-                f"To continue: cnnlab train resume={shlex.quote(config['run_dir'])}{trust}"
-            )
+            again = ["cnnlab", "train", f"resume={config['run_dir']}"]
+            again += [f"trust=[{','.join(config['trust'])}]"] if config["trust"] else []
+            stop.add_note(f"To continue: {shlex.join(again)}")
         raise
 
 

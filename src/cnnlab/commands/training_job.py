@@ -41,6 +41,7 @@ def train(config: Config, started: float) -> None:
             " near-identical"
             " ones. Add photos, or set data.twins=identical if they only look alike."
         )
+    _check_start_scale(classifier, data.augment.start_scale)
     classifier.freeze_layers(config["freeze"], config["thaw_epoch"])
     print_model(
         summarize(classifier), count_parameters(classifier), hardware.describe()["hardware"]
@@ -120,6 +121,18 @@ def _classifier(
         sample = data.splits.train.spread(max(16, 2**19 // classifier.pixels_per_image))
         network.adapt(classifier.preprocess(to_unit_range(torch.from_numpy(sample.load()))))
     return classifier
+
+
+def _check_start_scale(classifier: Classifier, scale: float) -> None:
+    if scale < 1:
+        height, width, channels = classifier.blueprint.image_shape
+        sides = [round((classifier.blueprint.crop or side) * scale) for side in (height, width)]
+        try:
+            classifier.eval()(torch.zeros(1, channels, *sides))
+        except RuntimeError as error:
+            raise UserError(
+                "augment.start_scale needs a network that takes any size, such as speednet."
+            ) from error
 
 
 def _new_record(

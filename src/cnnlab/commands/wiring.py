@@ -13,7 +13,7 @@ import hydra
 from cnnlab.commands.config import Config, require
 from cnnlab.errors import UserError, untrusted
 from cnnlab.runs import ranks
-from cnnlab.runs.folder import RunFolder
+from cnnlab.runs.folder import RunFolder, logs_folder
 
 if TYPE_CHECKING:
     from cnnlab.data.module import ImageData
@@ -145,17 +145,18 @@ def launch(
     resume: bool = False,
 ) -> None:
     """Claim the run folder, and do the work on every device. Sets `run_dir` in the config."""
+    logs = logs_folder(config["data"].get("path"))
     if ranks.started_outside():
         start_torch()
         is_leader = ranks.join(config["trainer"])
-        folder = RunFolder.new(config["run_dir"], *words) if is_leader else None
+        folder = RunFolder.new(config["run_dir"], logs, *words) if is_leader else None
         config["run_dir"] = ranks.from_all(folder and str(folder.path))[0]
         with folder.claim(config, resume) if folder else nullcontext():
             ranks.from_all(None)  # No rank goes on unless the claim succeeds.
             work(config, started)
         ranks.leave()
         return
-    folder = RunFolder.new(config["run_dir"], *words)
+    folder = RunFolder.new(config["run_dir"], logs, *words)
     config["run_dir"] = str(folder.path)
     with folder.claim(config, resume):
         start_torch()

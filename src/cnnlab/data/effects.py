@@ -1,10 +1,14 @@
 """Changes to whole batches of (N, C, H, W) images in [0, 1], with an amount for each image."""
 
+import io
+
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 from torchvision.transforms.v2 import functional as vision
 
+from cnnlab.data.decode import fit, from_array
 from cnnlab.data.images import to_bytes, to_unit_range
 
 
@@ -44,8 +48,13 @@ def blur(images: Tensor, share_of_side: float) -> Tensor:
 
 
 def compress(images: Tensor, quality: int) -> Tensor:
-    compressed = vision.jpeg(to_bytes(images).permute(0, 3, 1, 2).cpu(), quality)
-    return to_unit_range(compressed.permute(0, 2, 3, 1)).to(images.device)
+    """Through JPEG and back. Only evaluation uses it, so a loop on the CPU will do."""
+    stored = to_bytes(images).cpu().numpy()
+    for pixels in stored:
+        file = io.BytesIO()
+        from_array(pixels).save(file, "JPEG", quality=quality)
+        pixels[:] = fit(Image.open(file), pixels.shape)
+    return to_unit_range(torch.from_numpy(stored)).to(images.device)
 
 
 def random_boxes(images: Tensor, heights: Tensor, widths: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """MNIST and Fashion-MNIST, from IDX files, gzipped or not."""
 
 import gzip
+import re
 from pathlib import Path
 from typing import ClassVar
 
@@ -34,9 +35,10 @@ class Mnist(ImageData):
 
     def read(self) -> Splits:
         folder = as_folder(self.location) if self.path else self.location
-        # The two sets' files have the same names, and torchvision keeps them side by side.
-        own = (folder if self.path else folder.parent) / self.torchvision_name
-        folder = own if own.is_dir() else folder
+        # The two sets' files have the same names, and often lie side by side.
+        homes = [folder / self.folder_name] if self.path else []
+        homes.append((folder if self.path else folder.parent) / self.torchvision_name)
+        folder = next(filter(Path.is_dir, homes), folder)
         files = [self._file(folder, name, md5) for name, md5 in zip(_FILES, self.md5s, strict=True)]
         sets = []
         for side, (image_file, label_file) in {"train": files[:2], "test": files[2:]}.items():
@@ -51,8 +53,8 @@ class Mnist(ImageData):
     def _file(self, folder: Path, name: str, md5: str) -> Path:
         spellings = [name, f"{name}.gz", name.replace("-idx", ".idx")]
         if found := find(folder, spellings):
-            other = "FashionMNIST" if self.torchvision_name == "MNIST" else "MNIST"
-            if found.parts[-3:-1] != (other, "raw"):
+            above = {re.sub("[_-]", "", part.lower()) for part in found.parts[-3:-1]}
+            if self.torchvision_name.lower() in above or not above & {"mnist", "fashionmnist"}:
                 return found
         if self.path:
             raise UserError(f"{self.location} does not hold {self.torchvision_name}'s {name}.gz.")

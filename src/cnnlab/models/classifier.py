@@ -9,7 +9,7 @@ from lightning.pytorch import LightningModule
 from torch import Tensor
 from torch.nn import functional
 
-from cnnlab.errors import UserError
+from cnnlab.errors import UserError, check_flag
 from cnnlab.models.catalog import build_network
 from cnnlab.models.freezing import Freeze, layers_to_freeze
 from cnnlab.models.optimizers import build_optimizer
@@ -56,6 +56,8 @@ class Classifier(LightningModule):
         **options: Any,
     ) -> None:
         super().__init__()
+        check_flag("model.symmetric", symmetric)
+        check_flag("model.keras", keras)
         height, width, channels = image_shape
         self.blueprint = Blueprint(
             network, list(classes), [height, width, channels], options,

@@ -11,12 +11,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cnnlab.console import console
-from cnnlab.errors import UserError, unknown
+from cnnlab.errors import UserError, check_number, unknown
 from cnnlab.models.layers import Head
 
 
 def backbone_settings(name: str) -> Any:
     """timm's record of a backbone. Only its own list counts, so no name can load foreign code."""
+    name = str(name)
     try:
         settings = (
             timm.get_pretrained_cfg(name) if ":" not in name and timm.is_model(name) else None
@@ -46,6 +47,8 @@ class Pretrained(nn.Module):
         """Starts with random weights, and needs no network; `load_weights` brings the real ones."""
         super().__init__()
         settings = backbone_settings(name)
+        if size is not None:
+            check_number("model.size", size, least=32, most=1024, whole=True)
         self.name, self.size = name, size or settings.input_size[1]
         if settings.fixed_input_size and self.size != settings.input_size[1]:
             raise UserError(

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from cnnlab.errors import check_number
+from cnnlab.errors import check_flag, check_number
 from cnnlab.models.layers import Dropout, Head
 
 Shape = tuple[int, int, int]
@@ -98,6 +98,7 @@ def mnist_cnn(image_shape: Shape, class_count: int) -> nn.Module:
 def weather_cnn(
     image_shape: Shape, class_count: int, batch_norm: bool = False, dropout: float = 0
 ) -> nn.Module:
+    check_flag("model.batch_norm", batch_norm)
     net = _Stack(image_shape)
     for filters in (16, 32, 64):
         net.conv(filters, padded=False)

@@ -1,39 +1,17 @@
-"""The charts of a run and of a comparison, as PNG."""
+"""The charts of a run, as PNG."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from PIL import Image
 
-from cnnlab.analysis.leaderboard import Entry
-from cnnlab.report.fonts import drawable, font_for
-from cnnlab.report.gallery import encode
+from cnnlab.report.canvas import COLOURS, STYLE, name_ticks, new_axes, to_png
 
 Metrics = dict[str, Any]
-COLOURS = ["#2563c9", "#e0791a", "#17753f", "#c0322b", "#7b4bb7", "#0f8f9c", "#8a6d3b", "#d1589b"]
 _TIER_COLOURS = {"strong": "#17753f", "middling": "#d49a1a", "weak": "#c0322b"}
 _MOST_NAMED = 30
-_STYLE: Any = {
-    "text.parse_math": False,  # A class may be called $5_$10.
-    "font.size": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": "#8b93a1",
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.titlelocation": "left",
-    "axes.titleweight": "bold",
-    "axes.titlesize": 11,
-    "grid.color": "#e6e9ee",
-    "legend.frameon": False,
-}
 
 
 def draw_charts(metrics: Metrics) -> dict[str, bytes]:
@@ -49,69 +27,13 @@ def draw_charts(metrics: Metrics) -> dict[str, bytes]:
         "robustness": (_robustness, metrics.get("robustness")),
         "stages": (_stages, any("stage" in entry for entry in history)),
     }
-    with matplotlib.rc_context(_STYLE):
-        return {name: _png(draw(metrics)) for name, (draw, applies) in wanted.items() if applies}
-
-
-def draw_comparison(entries: list[Entry]) -> list[bytes]:
-    """Validation accuracy by epoch and by time: a colour for each entry, a line for each seed."""
-    charts = []
-    with matplotlib.rc_context(_STYLE):
-        for against in ("epoch", "seconds"):
-            axes = _axes(
-                "Validation accuracy", "epoch" if against == "epoch" else "seconds of training"
-            )
-            for colour, entry in zip(COLOURS, entries, strict=False):
-                for run in entry.runs:
-                    history = run.metrics["history"]
-                    steps = np.cumsum([1 if against == "epoch" else e["seconds"] for e in history])
-                    axes.plot(
-                        steps,
-                        [e.get("val_accuracy", np.nan) for e in history],
-                        ".-",
-                        color=colour,
-                        lw=1.2,
-                        ms=3,
-                    )
-            axes.xaxis.set_major_locator(MaxNLocator(integer=against == "epoch"))
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-            charts.append(_png(axes))
-    return charts
-
-
-def _axes(
-    title: str,
-    xlabel: str = "",
-    size: tuple[float, float] = (5, 3.4),
-    left: float = 0.7,
-    bottom: float = 0.55,
-) -> Axes:
-    """Margins are in inches: an automatic layout would double the time to draw."""
-    width, height = size
-    axes = Figure(size, dpi=130).add_axes(
-        (left / width, bottom / height, 1 - (left + 0.2) / width, 1 - (bottom + 0.4) / height)
-    )
-    axes.set(title=title, xlabel=xlabel)
-    return axes
-
-
-def _png(axes: Axes) -> bytes:
-    canvas = FigureCanvasAgg(axes.figure)  # type: ignore[arg-type]
-    canvas.draw()
-    return encode(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
-
-
-def _name_ticks(axis: Any, names: Iterable[str], classes: list[str], **style: Any) -> None:
-    font = font_for("".join(classes))
-    labels = [drawable(name, font, classes, 18) for name in names]
-    axis.set_ticks(
-        range(len(labels)), labels, fontproperties=FontProperties(fname=font, size=9), **style
-    )
+    with matplotlib.rc_context(STYLE):
+        return {name: to_png(draw(metrics)) for name, (draw, applies) in wanted.items() if applies}
 
 
 def _bars(title: str, xlabel: str, names: list[str], classes: list[str]) -> Axes:
-    axes = _axes(title, xlabel, (7, 1.2 + 0.27 * len(names)), left=1.6)
-    _name_ticks(axes.yaxis, names, classes)
+    axes = new_axes(title, xlabel, (7, 1.2 + 0.27 * len(names)), left=1.6)
+    name_ticks(axes.yaxis, names, classes)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.grid(False, axis="y")
     return axes
@@ -141,7 +63,7 @@ def _class_counts(metrics: Metrics) -> Axes:
 
 
 def _curve(metrics: Metrics, measure: str) -> Axes:
-    axes = _axes(measure.capitalize(), "epoch")
+    axes = new_axes(measure.capitalize(), "epoch")
     for colour, side, label in zip(
         COLOURS, ("train", "val"), ("training", "validation"), strict=False
     ):
@@ -176,15 +98,15 @@ def _confusion_matrix(metrics: Metrics) -> Axes:
         title = "Confusion among the 20 most confused classes"
     shares = (matrix / matrix.sum(1, keepdims=True).clip(min=1))[np.ix_(shown, shown)]
     side = max(3, 0.36 * len(shown) + 0.8)
-    axes = _axes(title, "predicted", (side + 1.9, side + 1.9), left=1.7, bottom=1.5)
+    axes = new_axes(title, "predicted", (side + 1.9, side + 1.9), left=1.7, bottom=1.5)
     axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
     for (row, column), count in np.ndenumerate(matrix[np.ix_(shown, shown)]):
         if count:
             ink = "white" if shares[row, column] > 0.35 else "black"
             axes.text(column, row, str(count), ha="center", va="center", size=8, color=ink)
     names = [classes[n] for n in shown]
-    _name_ticks(axes.xaxis, names, classes, rotation=45, ha="right", rotation_mode="anchor")
-    _name_ticks(axes.yaxis, names, classes)
+    name_ticks(axes.xaxis, names, classes, rotation=45, ha="right", rotation_mode="anchor")
+    name_ticks(axes.yaxis, names, classes)
     axes.set_ylabel("true class")
     axes.grid(False)
     return axes
@@ -226,7 +148,7 @@ def _as_percentages(axes: Axes) -> Axes:
 
 def _reliability(metrics: Metrics) -> Axes:
     axes, bins = (
-        _axes("Accuracy at each confidence", "confidence (larger dots hold more images)"),
+        new_axes("Accuracy at each confidence", "confidence (larger dots hold more images)"),
         metrics["test"]["reliability"],
     )
     counts = np.array([b["count"] for b in bins])
@@ -237,13 +159,13 @@ def _reliability(metrics: Metrics) -> Axes:
         8 + 140 * np.sqrt(counts / counts.max()),
         COLOURS[0],
     )
-    axes.legend(loc="upper left")
+    axes.legend(loc="lower right")
     return _as_percentages(axes)
 
 
 def _coverage(metrics: Metrics) -> Axes:
     axes, points = (
-        _axes("Accuracy against coverage", "share of images answered, most confident first"),
+        new_axes("Accuracy against coverage", "share of images answered, most confident first"),
         metrics["test"]["coverage"],
     )
     axes.plot(
@@ -254,7 +176,7 @@ def _coverage(metrics: Metrics) -> Axes:
 
 
 def _robustness(metrics: Metrics) -> Axes:
-    axes, found = _axes("Accuracy on spoiled images", size=(7, 3.6)), metrics["robustness"]
+    axes, found = new_axes("Accuracy on spoiled images", size=(7, 3.6)), metrics["robustness"]
     for colour, (name, effect) in zip(COLOURS, found["effects"].items(), strict=False):
         axes.plot(
             ["clean", "mild", "medium", "severe"],
@@ -274,7 +196,7 @@ def _stages(metrics: Metrics) -> Axes:
     table = ([start] if start else []) + [entry["corruptions"] for entry in stages]
     changes = 100 * np.diff([list(row.values()) for row in table], axis=0)
     trained = [entry["stage"] for entry in stages][len(stages) - len(changes) :]
-    axes = _axes(
+    axes = new_axes(
         "Points of validation accuracy gained (blue) and forgotten (red)",
         "scored on",
         (8.4, 7.4),
@@ -293,8 +215,8 @@ def _stages(metrics: Metrics) -> Axes:
                 size=8,
                 color="white" if abs(change) > 16 else "black",
             )
-    _name_ticks(axes.xaxis, table[0], [], rotation=45, ha="right", rotation_mode="anchor")
-    _name_ticks(axes.yaxis, trained, [])
+    name_ticks(axes.xaxis, table[0], [], rotation=45, ha="right", rotation_mode="anchor")
+    name_ticks(axes.yaxis, trained, [])
     axes.set_ylabel("stage trained on, first to last")
     axes.grid(False)
     return axes

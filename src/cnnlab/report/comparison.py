@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
+import matplotlib
+import numpy as np
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
 from cnnlab.analysis.leaderboard import Board, Entry
 from cnnlab.console import console, print_table
-from cnnlab.report.charts import COLOURS, draw_comparison
+from cnnlab.report.canvas import COLOURS, STYLE, new_axes, to_png
 from cnnlab.report.page import render
 from cnnlab.report.tables import Table
 from cnnlab.spreadsheet import write_csv
@@ -47,7 +51,7 @@ def write_comparison(boards: list[Board], unfinished: dict[str, str], folder: Pa
     write_csv(
         folder / "leaderboard.csv", ["split", "rank", *keys, "seeds", *figures, "runs"], lines
     )
-    charts = [draw_comparison(board.entries) for board in boards]
+    charts = [_draw_curves(board.entries) for board in boards]
     sections = list(zip(boards, tables, charts, strict=True))
     render(
         "comparison.html",
@@ -57,6 +61,32 @@ def write_comparison(boards: list[Board], unfinished: dict[str, str], folder: Pa
         colours=COLOURS,
     )
     console.print(f"Leaderboard: {folder / 'leaderboard.html'} (and .csv)")
+
+
+def _draw_curves(entries: list[Entry]) -> list[bytes]:
+    """Validation accuracy by epoch and by time: a colour for each entry, a line for each seed."""
+    charts = []
+    with matplotlib.rc_context(STYLE):
+        for against in ("epoch", "seconds"):
+            axes = new_axes(
+                "Validation accuracy", "epoch" if against == "epoch" else "seconds of training"
+            )
+            for colour, entry in zip(COLOURS, entries, strict=False):
+                for run in entry.runs:
+                    history = run.metrics["history"]
+                    steps = np.cumsum([1 if against == "epoch" else e["seconds"] for e in history])
+                    axes.plot(
+                        steps,
+                        [e.get("val_accuracy", np.nan) for e in history],
+                        ".-",
+                        color=colour,
+                        lw=1.2,
+                        ms=3,
+                    )
+            axes.xaxis.set_major_locator(MaxNLocator(integer=against == "epoch"))
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            charts.append(to_png(axes))
+    return charts
 
 
 def _places(board: Board) -> list[tuple[str, Entry]]:

@@ -80,7 +80,7 @@ def assess(
     log_probs = exam.test_answers[:, 1]
     _write_predictions(folder, "predictions.csv", splits.test, log_probs, splits.classes)
     counts = [count_parameters(member) for member in members]
-    metrics = describe_data(splits) | exam.about_training | hardware.describe()
+    metrics = describe_data(splits) | hardware.describe() | exam.about_training
     metrics |= {
         "parameters": {key: sum(count[key] for count in counts) for key in counts[0]},
         "layers": summarize(members[0]) if len(members) == 1 else [],

@@ -31,13 +31,13 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def new(cls, run_dir: str | None, *words: str) -> Self:
+    def new(cls, run_dir: str | None, logs: Path, *words: str) -> Self:
         """The folder that the user named, or a fresh one under `logs`."""
         if run_dir is not None:
             return cls(Path(run_dir))
         stem = "_".join([time.strftime("%Y-%m-%d_%H-%M-%S"), *words]).replace("/", "-")
         for attempt in itertools.count(1):
-            path = Path("logs", stem if attempt == 1 else f"{stem}_{attempt}").absolute()
+            path = logs / (stem if attempt == 1 else f"{stem}_{attempt}")
             try:
                 path.mkdir(parents=True)
             except FileExistsError:
@@ -81,7 +81,7 @@ class RunFolder:
                 self.write_config(config)
             try:
                 yield
-            except UserError:
+            except (UserError, OSError):
                 if not resume and {n for n in _OUTPUTS if (self.path / n).exists()} == {
                     "config.yaml"
                 }:
@@ -133,6 +133,12 @@ class RunFolder:
     @property
     def state(self) -> str:
         return self.read_json("status.json").get("state", "unfinished")
+
+
+def logs_folder(data_path: str | None) -> Path:
+    """`logs` here, or beside the user's data if we are inside it, which is never written to."""
+    data = Path(data_path).expanduser().resolve() if data_path else None
+    return (data.parent if data and Path.cwd().is_relative_to(data) else Path.cwd()) / "logs"
 
 
 def read_config(file: Path) -> dict[str, Any]:

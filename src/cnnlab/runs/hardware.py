@@ -58,7 +58,8 @@ def device_type(accelerator: str) -> str:
         "mps": torch.backends.mps.is_available(),
         "cpu": True,
     }
-    wanted = {"auto": list(usable), "gpu": ["cuda", "mps"]}.get(accelerator, [accelerator])
+    # Apple's GPUs lack some operators, so they are used only on request.
+    wanted = {"auto": ["cuda", "cpu"], "gpu": ["cuda", "mps"]}.get(accelerator, [accelerator])
     for kind in wanted:
         if usable[kind]:
             return kind

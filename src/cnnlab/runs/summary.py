@@ -31,7 +31,7 @@ def summarize(classifier: Classifier) -> list[dict[str, Any]]:
     hooks = [layer.register_forward_hook(note_shape) for layer in layers.values()]
     height, width, channels = classifier.blueprint.image_shape
     with torch.no_grad():
-        classifier.eval()(torch.zeros(1, channels, height, width, device=classifier.device))
+        classifier.eval()(next(classifier.parameters()).new_zeros(1, channels, height, width))
     for hook in hooks:
         hook.remove()
     rows = []

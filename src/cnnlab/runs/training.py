@@ -11,6 +11,7 @@ import torch
 from cnnlab.analysis.calibration import fit_temperature
 from cnnlab.analysis.scores import by_corruption
 from cnnlab.console import console
+from cnnlab.data.augment import Augment
 from cnnlab.data.images import ImageSet
 from cnnlab.data.module import ImageData
 from cnnlab.models.classifier import Classifier
@@ -49,7 +50,10 @@ class Training:
         self._prepare_features(epochs_done=len(history))
         if len(history) < epochs and not has_stalled(history, recipe.keep, recipe.patience):
             self._fit(epochs, trainer_settings)
-        self._finish()
+        # A finished run that is only reported on again keeps its own time and hardware.
+        self._finish(
+            self.folder.read_json("metrics.json") if self.folder.state == "finished" else {}
+        )
 
     def _prepare_features(self, epochs_done: int) -> None:
         classifier, data = self.classifier, self.data
@@ -103,13 +107,13 @@ class Training:
         )
         return {"stage": self.data.stages[stage - 1], "corruptions": scores["corruptions"]}
 
-    def _finish(self) -> None:
+    def _finish(self, earlier: dict[str, Any]) -> None:
         from_all(None)  # The leader has written the checkpoint by the time that all ranks are here.
         best, splits = Checkpoint.open(self.folder.best), self.data.splits
         model = best.classifier([self.classifier.blueprint.network], temperature=1.0)
         ensemble = Ensemble([model])
-        use_features = self.data.features_until == math.inf and not ensemble.uses_tta
-        sides = self.data.features if use_features else splits.sides
+        on_features = self.data.features_until == math.inf
+        sides = self.data.features if on_features and not ensemble.uses_tta else splits.sides
         val_answers = answer(ensemble, sides["val"], self.hardware)[:, 1]
         if len(splits.val):
             model.blueprint.temperature = fit_temperature(
@@ -124,8 +128,9 @@ class Training:
             "best_epoch": best_epoch(history, self.classifier.recipe.keep),
             "before": self.record["before"],
             "trained_on_corruptions": self.record["corrupted"],
+            "trained_on_features": on_features,
             "split_fingerprint": self.record["fingerprint"],
-        }
+        } | {key: earlier[key] for key in ("hardware", "versions") if earlier}
         if self.hardware.is_leader:
             best.blueprint["temperature"] = model.blueprint.temperature
             best.save()
@@ -137,14 +142,14 @@ class Training:
             val_answers,
             self._judges,
             about_training,
-            self.data.augment,
+            Augment() if on_features else self.data.augment,
         )
         assess(
             exam,
             self.config,
             self.folder,
             self.hardware,
-            lambda: time.perf_counter() - self.started,
+            lambda: earlier["seconds"]["total"] if earlier else time.perf_counter() - self.started,
         )
 
 

@@ -18,7 +18,7 @@ from cnnlab.data.photos.store import decode_photos
 from cnnlab.data.split import stratified_sides
 from cnnlab.errors import UserError, check_choice, check_number, listing
 
-MAX_CLASSES = 10_000
+MAX_CLASSES = 5_000
 _WEATHER = Published(
     "weather.zip",
     None,
