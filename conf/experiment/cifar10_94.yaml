@@ -5,9 +5,9 @@ defaults:
   - override /recipe: speednet
   - override /augment: basic
 
-epochs: 12
+epochs: 14
 batch_size: 512
-lr: 0.16
+lr: 0.13
 tta: full
 data: {val_fraction: 0}
 model: {width: [64, 256, 256]}

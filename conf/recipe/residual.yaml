@@ -1,6 +1,6 @@
 # @package _global_
 # BatchNorm follows every convolution here, so the filters can be held at a fixed norm.
-lr: 0.08
+lr: 0.05
 recipe:
   optimizer: muon
   renormalize: true

@@ -1,5 +1,5 @@
 # @package _global_
-lr: 0.1
+lr: 0.06
 recipe:
   optimizer: muon
   renormalize: true

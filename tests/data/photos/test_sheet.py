@@ -25,6 +25,7 @@ def read(content, photos=PHOTOS, column=None, encoding="utf-8", name="labels.csv
         "dog,x,./images/b.jpg\ncat,y,C:\\pets\\images\\c.jpg\n",
         ",file,pet\n0,a.jpg,cat\n1,b.jpg,dog\n2,c.jpg,cat\n",
         "a.jpg,cat\nb.jpg,dog\nc.jpg,cat\n",
+        "image,label\na.jpg,cat\x00\nb.jpg,dog\u200b\nc.jpg,cat\n",
         "a.jpg cat\nb.jpg dog\nc.jpg cat\n",
         "sep=;\nimage;label\na.jpg;cat\nb.jpg;dog\nc.jpg;cat\n",
         "image_id,cat,dog\na,1,0\nb,0,1.0\nc,1,0\n",
@@ -80,6 +81,10 @@ def test_two_possible_label_columns_are_settled_by_a_key():
     with pytest.raises(UserError, match=r"data\.label_column.*pet, owner"):
         read(content)
     assert read(content, column="Pet").labels == EXPECTED
+
+
+def test_an_empty_label_column_is_not_replaced_by_another():
+    assert not read("image,label,owner\na.jpg,,x\nb.jpg,,x\nc.jpg,,y\n").labels
 
 
 def test_a_split_column_is_kept():

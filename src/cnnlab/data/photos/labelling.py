@@ -23,15 +23,17 @@ class Labelling:
         tidy = {raw: unicodedata.normalize("NFC", raw.strip()) for raw in set(self.labels.values())}
         spellings: dict[str, list[str]] = {}
         for name, _ in Counter(map(tidy.__getitem__, self.labels.values())).most_common():
-            spellings.setdefault(name.casefold(), []).append(name)
-        self.labels = {
-            file: spellings[tidy[raw].casefold()][0] for file, raw in self.labels.items()
-        }
+            spellings.setdefault(_folded(name), []).append(name)
+        self.labels = {file: spellings[_folded(tidy[raw])][0] for file, raw in self.labels.items()}
         return [
             f"The names {', '.join(names)} differ only in case, and were read as one class."
             for names in spellings.values()
             if len(names) > 1
         ]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def side_named(name: str) -> str | None:

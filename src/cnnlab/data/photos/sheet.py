@@ -18,6 +18,7 @@ from cnnlab.spreadsheet import unguard
 MAX_BYTES = 500 * 2**20
 _LABEL_HEADER = re.compile(r"(labels?|class(es)?|category|target|breed|species|tags?)(_?name)?")
 _IMAGE_HEADER = re.compile(r"(image|img|file|photo|picture)s?_?(name|path|id)?|path|name|id")
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\ufeff\u200b]")
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
 Table = list[list[str]]
 
@@ -104,7 +105,7 @@ def _plain(path: str) -> str:
 
 
 def _tidy(cell: object) -> str:
-    text = unguard("" if cell is None else str(cell)).strip().strip("\ufeff")
+    text = unguard(_INVISIBLE.sub("", "" if cell is None else str(cell))).strip()
     return re.sub(r"^(\d+)\.0$", r"\1", text)  # pandas writes 3 as 3.0 in a column with gaps.
 
 
@@ -195,18 +196,9 @@ def _labels(
         usable = [
             n for n in columns if any(columns[n]) and not re.match(r"unnamed|$", _key(header[n]))
         ]
-        chosen = [n for n in usable if _LABEL_HEADER.fullmatch(_key(header[n]))]
-        flags = [n for n in usable if set(columns[n]) <= {"0", "1", ""}]
-        marked = (
-            [
-                [header[n] for n in flags if columns[n][row] == "1"]
-                for row in range(len(columns[flags[0]]))
-            ]
-            if len(flags) > 1
-            else []
-        )
-        if not chosen and any(marked) and all(len(names) <= 1 for names in marked):
-            return "the one-hot columns", ["".join(names) for names in marked]
+        chosen = [n for n in columns if _LABEL_HEADER.fullmatch(_key(header[n]))]
+        if not chosen and (marked := _one_hot({header[n]: columns[n] for n in usable})):
+            return "the one-hot columns", marked
         repeating = [n for n in usable if len(set(columns[n])) < len(columns[n])]
         chosen = chosen or repeating or usable
     if len(chosen) != 1:
@@ -215,3 +207,14 @@ def _labels(
             f" one of: {listing(header[n] for n in chosen or columns)}."
         )
     return f"the column '{header[chosen[0]]}'", columns[chosen[0]]
+
+
+def _one_hot(columns: dict[str, list[str]]) -> list[str] | None:
+    """Each row's class, where several columns of 0 and 1 mark at most one a row."""
+    flags = {name: cells for name, cells in columns.items() if set(cells) <= {"0", "1", ""}}
+    marked = [
+        [name for name, cell in zip(flags, row, strict=True) if cell == "1"]
+        for row in zip(*flags.values(), strict=True)
+    ]
+    is_one_hot = len(flags) > 1 and any(marked) and all(len(names) <= 1 for names in marked)
+    return ["".join(names) for names in marked] if is_one_hot else None
