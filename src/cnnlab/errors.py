@@ -25,8 +25,8 @@ def unknown(what: str, typed: object, choices: Iterable[object]) -> UserError:
 
 def untrusted(source: object, name: str) -> UserError:
     return UserError(
-        f"{source} asks to run {name}, which is not part of cnnlab. If that is your own code,"
-        f" add trust=[{name}]."
+        f"{source} asks to run {name}, which is not part of cnnlab. If that is your own code, add"
+        f" trust=[{name}]."
     )
 
 

@@ -50,6 +50,13 @@ def test_evaluate_never_scores_photos_that_were_learnt(photo_run, photos):
     assert "72 photos are not scored" in printed and len(metrics("out")["skipped"]) == 3
 
 
+def test_evaluate_knows_learnt_photos_that_were_resized(photo_run, photos):
+    for file in photos.glob("*/*"):
+        save(Image.open(file).resize((100, 70)), Path("resized", file.relative_to(photos)))
+    cli("evaluate", f"checkpoint={photo_run}", "data.path=resized", "report=false", "run_dir=out")
+    assert answers("out/predictions.csv").keys() == answers(photo_run / "predictions.csv").keys()
+
+
 def test_evaluate_refuses_data_with_other_classes(photo_run):
     assert "matched by name" in cli("evaluate", f"checkpoint={photo_run}", "data=digits", status=1)
 

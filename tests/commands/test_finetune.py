@@ -69,6 +69,15 @@ def test_another_split_never_tests_on_photos_that_the_source_learnt(photo_run):
     assert new == old
 
 
+def test_a_corrected_sheet_applies_to_the_sources_photos_and_not_to_others(photo_run):
+    Path("fixed.csv").write_text((photo_run / "split.csv").read_text().replace(",red,", ",pink,"))
+    cli("train", f"finetune={photo_run}", "data.labels=fixed.csv", "recipe=probe", "run_dir=run")
+    assert metrics("run")["test"]["per_class"]["pink"]["recall"] > 0.8
+    photo_folder("other", {"red": 3, "green": 3}, seed=1)
+    cli("evaluate", "checkpoint=run", "data.path=other", "report=false", "run_dir=out")
+    assert {row["label"] for row in rows("out/predictions.csv")} == {"green"}
+
+
 def test_the_model_cannot_be_exchanged(digits_run):
     assert "model cannot change" in cli(
         "train", f"finetune={digits_run}", "model=cnn2block", status=1

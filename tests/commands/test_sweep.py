@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from making import cli, metrics, rows, shell, snapshot, start, wait_for
+from making import cli, metrics, photo_folder, rows, shell, snapshot, start, wait_for
 from scipy import stats
 
 from cnnlab.analysis.leaderboard import Run, rank
@@ -68,6 +68,13 @@ def test_launchers_and_ddp_give_one_folder_a_trial(words):
     shell(*SWEEP, "seed=0,1", *words)
     assert [RunFolder(trial).read_config()["seed"] for trial in trials()] == [0, 1]
     assert rows("sweep/leaderboard.csv")[0]["seeds"] == "2"
+
+
+def test_changed_photos_give_new_trials():
+    words = [*SWEEP, "data=photos", f"data.path={photo_folder('p', {'a': 6, 'b': 6})}"]
+    shell(*words)
+    Path("p/a/0.jpg").rename("p/b/moved.jpg")
+    assert "earlier" not in shell(*words) and len(trials()) == 2
 
 
 def test_runs_on_other_data_are_not_ranked_together(digits_run, photo_run):

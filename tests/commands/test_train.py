@@ -101,6 +101,8 @@ def test_data_brings_its_model_and_a_model_its_recipe(words, expected):
         ("experiment=mnist_c", "finetune=RUN"),
         ("resume=nowhere", "not a run folder"),
         ("cifar10", "key=value"),
+        ("data.path=birds", "add data=photos"),
+        ("recipe.patience=1 data.val_fraction=0", "needs a validation set"),
         ("~epochs", "key=value"),
         ("augment.start_scale=0.5 data=digits model=mnist_cnn", "takes any size"),
     ],
@@ -166,6 +168,7 @@ def test_any_trainer_argument_can_be_given():
         "train",
         *QUICK,
         "++trainer.limit_train_batches=3",
+        "recipe=adamw",
         "++trainer.gradient_clip_val=1",
         callback,
         "run_dir=run",
@@ -227,6 +230,8 @@ def test_unfreezing_trains_the_backbone(photos, backbone, photo_run):
     )
     name = "network.backbone.conv1.0.weight"
     assert not torch.equal(weights("run")[name], weights(photo_run)[name])
+    cli("report", "run")
+    assert rows("run/suspect_labels.csv") == rows(photo_run / "suspect_labels.csv")
 
 
 def test_the_mnist_experiment_reaches_the_tutorials_accuracy_and_fine_tunes_on_mnist_c(real_data):

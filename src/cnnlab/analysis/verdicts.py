@@ -17,7 +17,7 @@ def verdicts(metrics: dict[str, Any]) -> list[str]:
     ]
     if high - low > _WIDE_INTERVAL:
         sentences.append(
-            f"That is too little test data to tell apart two models that differ by less than about"
+            "That is too little test data to tell apart two models that differ by less than about"
             f" {50 * (high - low):.0f} points."
         )
     if low <= max(entry["support"] for entry in test["per_class"].values()) / count < 1:
@@ -51,8 +51,8 @@ def _on_fit(history: list[dict[str, float]], best_epoch: int, remedy: str) -> li
         ]
     if train < 0.95 and best_epoch >= 0.75 * len(history):
         return [
-            f"It is undertrained: {both}, and still improving. More epochs or a larger model"
-            " should help."
+            f"It is undertrained: {both}, and still improving. More epochs or a larger model should"
+            " help."
         ]
     return [f"It shows no sign of overfitting: {both}."]
 

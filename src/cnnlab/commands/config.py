@@ -37,8 +37,8 @@ def hydra_session(request: Request, overrides: list[str]) -> Iterator[list[str]]
             raise UserError(str(error).split("Config search path")[0].strip()) from error
 
 
-def compose(request: Request, *more: str) -> Config:
-    with hydra_session(request, [*to_overrides(request), *more]) as overrides:
+def compose(request: Request) -> Config:
+    with hydra_session(request, to_overrides(request)) as overrides:
         composed = hydra.compose(primary_name(request), overrides, return_hydra_config=True)
         return to_plain(composed, composed.hydra.runtime.choices)
 
@@ -75,6 +75,12 @@ def amend(stored: Config, request: Request) -> Config:
                 raise unknown("key", key, flatten(stored))
             node[name] = value
     return settle(config)
+
+
+def forget_old_labels(data: Config, typed: set[str]) -> None:
+    """A stored label sheet describes the stored photos, and must not be laid over other ones."""
+    if data.get("labels") and "data.path" in typed and "data.labels" not in typed:
+        data["labels"] = None
 
 
 def settle(config: Config) -> Config:

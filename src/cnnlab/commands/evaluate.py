@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cnnlab.commands import wiring
-from cnnlab.commands.config import Config, amend, compose
+from cnnlab.commands.config import Config, amend, compose, forget_old_labels
 from cnnlab.commands.overrides import key_of, typed_keys
 from cnnlab.commands.usage import Request
 from cnnlab.errors import UserError
@@ -29,6 +29,7 @@ def run(request: Request) -> None:
         stored = amend(first.record["config"], replace(request, words=for_stored))
         wiring.refuse_foreign_code({"data": stored["data"]}, config["trust"], first.path)
         config["data"], config["choices"]["data"] = stored["data"], stored["choices"]["data"]
+        forget_old_labels(config["data"], typed)
         config["data_dir"] = config["data_dir"] or stored["data_dir"]
     wiring.launch(_work, config, ["evaluate", str(config["choices"]["data"])], request.started)
 
@@ -44,7 +45,7 @@ def _work(config: Config, started: float) -> None:
     folder, hardware = RunFolder(Path(config["run_dir"])), wiring.hardware_for(config)
     ensemble = open_ensemble(checkpoints, config["trust"], config["tta"])
     data = wiring.build_data(config, shape=ensemble.image_shape)
-    splits = exam_set(data.splits, checkpoints, ensemble.classes, config["own_test_set"])
+    splits = exam_set(data, checkpoints, ensemble.classes, config["own_test_set"])
     print_data(describe_data(splits))
     about = {"trained_on_corruptions": any(c.record.get("corrupted") for c in checkpoints)}
     exam = Exam(ensemble, splits, answer(ensemble, splits.test, hardware), about_training=about)

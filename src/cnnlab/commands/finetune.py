@@ -1,9 +1,10 @@
 """What a run with `finetune=` takes from its source, so that nobody has to restate it."""
 
+from dataclasses import replace
 from typing import Any
 
 from cnnlab.commands import wiring
-from cnnlab.commands.config import Config, require
+from cnnlab.commands.config import Config, forget_old_labels, require
 from cnnlab.commands.overrides import typed_keys
 from cnnlab.commands.usage import Request
 from cnnlab.errors import UserError
@@ -11,11 +12,14 @@ from cnnlab.errors import UserError
 _PREPROCESSING = ("crop", "standardize")
 
 
-def fine_tuning_recipe(request: Request) -> list[str]:
-    """The data's usual recipe belongs to its usual model, which a fine-tuned run does not use."""
-    typed = typed_keys(request)
-    is_open = "finetune" in typed and not typed & {"recipe", "experiment"}
-    return ["recipe=finetune"] if is_open else []
+def for_fine_tuning(request: Request) -> Request:
+    """Hydra composes before the source is known, around a model and data that may not be used."""
+    typed, words = typed_keys(request), request.words
+    if "finetune" not in typed or "experiment" in typed:
+        return request
+    if "data" not in typed:
+        words = [f"++{word}" if word.startswith("data.") else word for word in words]
+    return replace(request, words=words if "recipe" in typed else [*words, "recipe=finetune"])
 
 
 def inherit_from_source(config: Config, request: Request) -> Config:
@@ -58,3 +62,4 @@ def _inherit_data(config: Config, stored: Config, typed: set[str]) -> None:
     for group in {"data", "augment"} - typed:
         own = {name: value for name, value in config[group].items() if f"{group}.{name}" in typed}
         config[group], config["choices"][group] = stored[group] | own, stored["choices"][group]
+    forget_old_labels(config["data"], typed)

@@ -9,8 +9,9 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from hydra.core.global_hydra import GlobalHydra
@@ -20,7 +21,7 @@ from omegaconf import DictConfig
 from cnnlab.commands import train, wiring
 from cnnlab.commands.compare import compare
 from cnnlab.commands.config import Config, hydra_session, to_plain
-from cnnlab.commands.finetune import fine_tuning_recipe, inherit_from_source
+from cnnlab.commands.finetune import for_fine_tuning, inherit_from_source
 from cnnlab.commands.overrides import is_sweep, key_of, to_overrides, value_of
 from cnnlab.commands.usage import Request
 from cnnlab.console import console
@@ -30,6 +31,7 @@ from cnnlab.runs.folder import Busy, RunFolder, logs_folder
 from cnnlab.runs.signals import Interrupted
 
 _NO_PART_OF_A_TRIAL = ("run_dir", "report", "data_dir", "trust")
+_shared_data: dict[str, Any] = {}  # Between the trials that run in this process.
 
 
 def run(request: Request) -> None:
@@ -37,7 +39,8 @@ def run(request: Request) -> None:
         raise UserError(
             "Start a sweep once, not through torchrun or srun. It starts its own ranks."
         )
-    overrides = to_overrides(request) + fine_tuning_recipe(request)
+    request = for_fine_tuning(request)
+    overrides = to_overrides(request)
     typed = {key_of(word): value_of(word) for word in overrides}
     # The same command leads to the same folder, and so continues where it stopped.
     identity = sorted(
@@ -71,6 +74,7 @@ def _trial(request: Request, swept: list[str], composed: DictConfig) -> str:
     started, job = time.perf_counter(), HydraConfig.get()
     words = [word for word in job.overrides.task if key_of(word) in swept]
     settings = {key: value for key, value in composed.items() if key not in _NO_PART_OF_A_TRIAL}
+    settings["files"] = [_contents(composed.data.get(key)) for key in ("path", "labels")]
     label = "_".join(
         re.sub(r"[^\w.-]+", "-", word.replace("'", ""))[-40:].strip("-") for word in words
     )
@@ -103,14 +107,11 @@ def _trial(request: Request, swept: list[str], composed: DictConfig) -> str:
 
 def _train(config: Config, folder: RunFolder, in_parallel: bool, started: float) -> None:
     wiring.start_torch()
-    from cnnlab.commands import training_job
-
-    training_job.last_splits = training_job.last_splits or {}
     has_begun = (folder.path / "config.yaml").exists()
     if not has_begun:  # A trial that failed to start has left only its status.
         (folder.path / "status.json").unlink(missing_ok=True)
     with _own_gpu(config, folder.path.parent, in_parallel):
-        train.execute(config, started, resume=has_begun)
+        train.execute(config, started, resume=has_begun, shared=_shared_data)
 
 
 def _record_failure(folder: RunFolder, error: Exception) -> str:
@@ -145,6 +146,16 @@ def _own_gpu(config: Config, home: Path, in_parallel: bool) -> Iterator[None]:
     config["trainer"] = config["trainer"] | {"devices": [slot % gpus]}
     with held:
         yield
+
+
+@cache
+def _contents(path: str | None) -> str:
+    """Changes with the user's files, so that corrected labels give new trials."""
+    if path is None:
+        return ""
+    root = Path(path).expanduser()
+    files = (file for file in sorted([root, *root.rglob("[!.]*")]) if file.is_file())
+    return _short_hash([(str(f), (status := f.stat()).st_size, status.st_mtime_ns) for f in files])
 
 
 def _short_hash(value: object) -> str:

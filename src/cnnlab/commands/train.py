@@ -1,13 +1,15 @@
 """`cnnlab train`: a new run, a fine-tuned one, a resumed one or a sweep."""
 
 import shlex
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from cnnlab.commands import wiring
 from cnnlab.commands.config import Config, amend, compose, flatten
-from cnnlab.commands.finetune import fine_tuning_recipe, inherit_from_source
+from cnnlab.commands.finetune import for_fine_tuning, inherit_from_source
 from cnnlab.commands.overrides import key_of, to_overrides, value_of
 from cnnlab.commands.usage import Request
 from cnnlab.errors import UserError
@@ -39,16 +41,17 @@ def run(request: Request) -> None:
     elif stored_in == "config":
         config = _stored(Path(value_of(typed["config"])).expanduser(), request, run_dir=None)
     else:
-        config = inherit_from_source(compose(request, *fine_tuning_recipe(request)), request)
+        request = for_fine_tuning(request)
+        config = inherit_from_source(compose(request), request)
     if request.cfg:
         return print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
-    execute(config, request.started, resume=stored_in == "resume")
+    execute(config, request.started, resume=stored_in == "resume", shared={})
 
 
-def execute(config: Config, started: float, resume: bool) -> None:
+def execute(config: Config, started: float, resume: bool, shared: dict[str, Any]) -> None:
     words = [str(config["choices"]["data"]), str(config["choices"]["model"])]
     try:
-        wiring.launch(_work, config, words, started, resume)
+        wiring.launch(partial(_work, shared), config, words, started, resume)
     except (Interrupted, OSError, RankDied) as stop:
         if config["run_dir"] and Path(config["run_dir"], "config.yaml").exists():
             again = ["cnnlab", "train", f"resume={config['run_dir']}"]
@@ -57,11 +60,11 @@ def execute(config: Config, started: float, resume: bool) -> None:
         raise
 
 
-def _work(config: Config, started: float) -> None:
+def _work(shared: dict[str, Any], config: Config, started: float) -> None:
     wiring.start_torch()
     from cnnlab.commands.training_job import train
 
-    train(config, started)
+    train(config, started, shared)
 
 
 def _stored(file: Path, request: Request, run_dir: str | None) -> Config:
@@ -79,9 +82,8 @@ def _resumed(folder: RunFolder, request: Request) -> Config:
     for key, value in flatten(config).items():
         if value != before.get(key) and not key.startswith(_MAY_CHANGE_ON_RESUME):
             raise UserError(
-                f"{key} cannot change on resume: the run has {key}={before.get(key)}. To go on"
-                " from its"
-                f" weights with other settings, use finetune={folder.path}"
+                f"{key} cannot change on resume: the run has {key}={before.get(key)}. To go on from"
+                f" its weights with other settings, use finetune={folder.path}"
             )
     if config["epochs"] < before["epochs"] or (
         config["epochs"] != before["epochs"] and before.get("data.sequential")

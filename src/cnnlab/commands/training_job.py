@@ -13,6 +13,7 @@ from cnnlab.commands import wiring
 from cnnlab.commands.config import Config, recipe_of
 from cnnlab.data.images import Splits, to_unit_range
 from cnnlab.data.module import ImageData
+from cnnlab.data.photos.marks import NO_MARKS
 from cnnlab.errors import UserError
 from cnnlab.models.classifier import Classifier
 from cnnlab.models.freezing import carry_over
@@ -24,22 +25,20 @@ from cnnlab.runs.hardware import Hardware
 from cnnlab.runs.summary import count_parameters, summarize
 from cnnlab.runs.training import Training, score_by_name
 
-# A sweep switches this on, so that its trials read their data once.
-last_splits: dict[str, Splits] | None = None
 
-
-def train(config: Config, started: float) -> None:
+def train(config: Config, started: float, shared: dict[str, Splits]) -> None:
+    """`shared` holds the data that was read last, for the next trial of a sweep."""
     folder, hardware = RunFolder(Path(config["run_dir"])), wiring.hardware_for(config)
     resumed = Checkpoint.open(folder.last) if folder.last.exists() else None
     source = Checkpoint.open(config["finetune"]) if config["finetune"] and not resumed else None
-    data = _read_data(config, resumed, source)
+    data = _read_data(config, resumed, source, shared)
     print_data(describe_data(data.splits))
     classifier = _classifier(config, data, resumed, source)
     if not len(data.splits.test):
         raise UserError(
             "No images are left for a test set: each class has a single photo, or only"
-            " near-identical"
-            " ones. Add photos, or set data.twins=identical if they only look alike."
+            " near-identical ones. Add photos, or set data.twins=identical if they only look"
+            " alike."
         )
     _check_start_scale(classifier, data.augment.start_scale)
     classifier.freeze_layers(config["freeze"], config["thaw_epoch"])
@@ -60,29 +59,26 @@ def train(config: Config, started: float) -> None:
     training = Training(
         config, folder, hardware, data, classifier, record, started - record["seconds"]
     )
-    training.run(settings)
+    try:
+        training.run(settings, source.blueprint["classes"] if source else [])
+    except torch.OutOfMemoryError as error:
+        raise UserError("The GPU ran out of memory. Lower batch_size or data.size.") from error
 
 
-def _read_data(config: Config, resumed: Checkpoint | None, source: Checkpoint | None) -> ImageData:
+def _read_data(
+    config: Config, resumed: Checkpoint | None, source: Checkpoint | None, shared: dict[str, Splits]
+) -> ImageData:
     inherited: dict[str, Any] = {}
     if earlier := resumed or source:
-        seen = earlier.digests("inherited" if resumed else "learnt")
+        seen = earlier.marks("inherited" if resumed else "learnt")
         inherited = {"shape": tuple(earlier.blueprint["image_shape"]), "seen": seen}
     data = wiring.build_data(config, **inherited)
-    if last_splits is not None:
-        key = repr(
-            (
-                config["data"],
-                data.location,
-                getattr(data, "size", None),
-                data.shape,
-                hash(data.seen),
-            )
-        )
-        if key not in last_splits:
-            last_splits.clear()
-            last_splits[key] = data.splits
-        data.splits = last_splits[key]
+    size = data.shape or getattr(data, "size", None)
+    key = repr((config["data"], data.location, size, config["finetune"]))
+    if key not in shared:
+        shared.clear()
+        shared[key] = data.splits
+    data.splits = shared[key]
     return data
 
 
@@ -91,12 +87,12 @@ def _classifier(
 ) -> Classifier:
     node, recipe = dict(config["model"]), recipe_of(config)
     weights = node.pop("weights", None)
-    if "size" in node and not (
-        resumed or source
-    ):  # A backbone works at the size chosen for photos.
-        node["size"] = node["size"] or config["data"].get("size")
-    elif "size" in node and (earlier := resumed or source):
-        node["size"] = earlier.blueprint["options"]["size"]
+    if "size" in node:  # A backbone works at the size chosen for the photos.
+        earlier = resumed or source
+        chosen = node["size"] or config["data"].get("size")
+        node["size"] = earlier.blueprint["options"]["size"] if earlier else chosen
+    if recipe.patience and not len(data.splits.val):
+        raise UserError("recipe.patience needs a validation set. Raise data.val_fraction.")
     if data.stages:  # Each stage is meant to replace the one before it.
         recipe = replace(recipe, keep="last")
     torch.manual_seed(config["seed"])
@@ -146,18 +142,16 @@ def _new_record(
             before["val_corruptions"] = score_by_name(
                 trained, splits.val, splits.classes, hardware
             )["corruptions"]
-    train, val, test = (
-        np.empty(0, np.int64) if s.digests is None else s.digests for s in splits.sides.values()
-    )
-    inherited = np.array(sorted(data.seen), np.int64)
+    train, val, test = (NO_MARKS if s.marks is None else s.marks for s in splits.sides.values())
+    inherited = NO_MARKS if data.seen is None else data.seen
+    was_corrupted = bool(source and source.record.get("corrupted"))
     return {
         "history": [],
         "seconds": 0.0,
         "fingerprint": splits.fingerprint(),
         "before": before,
-        "corrupted": splits.train.corruptions is not None
-        or bool(source and source.record.get("corrupted")),
-        "inherited": torch.from_numpy(inherited),
-        "learnt": torch.from_numpy(np.concatenate([inherited, train, val])),
-        "tested": torch.from_numpy(test.copy()),
+        "corrupted": was_corrupted or splits.train.corruptions is not None,
+        "inherited": torch.tensor(inherited),
+        "learnt": torch.tensor(np.concatenate([inherited, train, val])),
+        "tested": torch.tensor(test),
     }

@@ -28,7 +28,7 @@ KEYS = {
     "ema": "decay of a moving average of the weights, such as 0.999",
     "tta": "test-time augmentation: false, true or full",
     "compile": "auto, true or false",
-    "report": "false leaves the page and figures for `cnnlab report`",
+    "report": "false skips the page and figures; `cnnlab report` draws a training run's later",
     "robustness": "true also scores noisy, blurred, dark, rotated and compressed images",
     "trust": "[names] of your own classes that a checkpoint may run",
     "hydra": "Hydra's own settings, such as hydra/launcher=joblib",

@@ -131,8 +131,8 @@ def refuse_to_replace(config: Config, mark: bytes) -> Path:
         with output.open("rb") as file:
             if mark not in file.read(100):
                 raise UserError(
-                    f"{output} exists and this command did not write it. Choose another output,"
-                    " or add overwrite=true."
+                    f"{output} exists and this command did not write it. Choose another output, or"
+                    " add overwrite=true."
                 )
     return output
 

@@ -142,6 +142,8 @@ class EvalBatches:
 
 
 def eval_batch_size(pixels_per_image: int, device: torch.device) -> int:
-    """A CPU is fastest while a batch's activations stay in its cache; a GPU wants far more."""
-    budget = 2**17 if device.type == "cpu" else 2**22
-    return min(1024, max(8, budget // pixels_per_image))
+    """On a CPU, what stays in its cache, but no less than repays reading the weights."""
+    fits_memory = min(1024, max(4, 2**22 // pixels_per_image))
+    if device.type != "cpu":
+        return fits_memory
+    return min(fits_memory, max(64, 2**17 // pixels_per_image))

@@ -106,13 +106,11 @@ def conform(images: ImageSet, shape: Shape) -> ImageSet:
     return replace(images, pixels=pixels, rows=np.arange(len(images)))
 
 
-def in_parallel(
-    work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 64
-) -> Iterator[Result]:
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """An ordered map on threads that, unlike `Executor.map`, holds only a few results at once."""
     items = iter(items)
     with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
-        running: deque[Future[Result]] = deque(pool.submit(work, x) for x in islice(items, ahead))
+        running: deque[Future[Result]] = deque(pool.submit(work, x) for x in islice(items, 64))
         while running:
             running.extend(pool.submit(work, item) for item in islice(items, 1))
             yield running.popleft().result()

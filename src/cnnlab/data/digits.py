@@ -5,12 +5,15 @@ from sklearn.datasets import load_digits
 from cnnlab.data.images import ImageSet, Splits
 from cnnlab.data.module import ImageData
 from cnnlab.data.split import stratified_sides
+from cnnlab.errors import UserError
 
 
 class Digits(ImageData):
     folder_name = "digits"
 
     def read(self) -> Splits:
+        if self.path is not None:
+            raise UserError("The digits take no data.path. For your own photos, add data=photos.")
         digits = load_digits()
         pixels = (digits.images * 255 / 16).round().astype("uint8")
         images = ImageSet.numbered(pixels, digits.target, "digits")

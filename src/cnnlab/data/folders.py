@@ -79,7 +79,7 @@ def _unzip(path: Path, folder: Path) -> None:
             )
         # macOS and Windows leave out the UTF-8 flag, and zipfile then reads the names as cp437.
         unflagged = [member for member in members if not member.flag_bits & 0x800]
-        names = decode_text("\n".join(member.filename for member in unflagged).encode("cp437"))
+        names = decode_text("\n".join(member.orig_filename for member in unflagged).encode("cp437"))
         for member, name in zip(unflagged, names.split("\n"), strict=False):
             member.filename = name
         for member in members:

@@ -19,7 +19,7 @@ class ImageSet:
     rows: np.ndarray
     labels: np.ndarray
     ids: np.ndarray
-    digests: np.ndarray | None = None  # Photos: each file's content as an int64.
+    marks: np.ndarray | None = None  # Photos: (N, 9) int64, the file's digest and a sketch.
     families: np.ndarray | None = None  # Photos: near-identical ones share a number.
     corruptions: np.ndarray | None = None  # MNIST-C: each image's folder.
 
@@ -43,6 +43,10 @@ class ImageSet:
     def shape(self) -> Shape:
         height, width, channels = self.pixels.shape[1:]
         return height, width, channels
+
+    @property
+    def digests(self) -> np.ndarray | None:
+        return None if self.marks is None else self.marks[:, 0]
 
     def load(self) -> np.ndarray:
         return np.asarray(self.pixels[self.rows])

@@ -42,9 +42,9 @@ class ImageData(LightningDataModule):
     batch_size: int = 128
     seed: int = 0
     augment: Augment = field(default_factory=Augment)
-    # From a checkpoint: the input it takes, and digests of the photos that it has learnt from.
+    # From a checkpoint: the input it takes, and the marks of the photos that it has learnt from.
     shape: Shape | None = None
-    seen: frozenset[int] = frozenset()
+    seen: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         super().__init__()
@@ -77,6 +77,10 @@ class ImageData(LightningDataModule):
     def members(self, epoch: int, epochs: int) -> np.ndarray:
         """The training images that an epoch visits."""
         return np.arange(len(self.splits.train))
+
+    def recognise(self, images: ImageSet, known: np.ndarray | None) -> np.ndarray:
+        """Which images are among the `known` marks. Only photos have marks."""
+        return np.zeros(len(images), bool)
 
     def hold_out(self, classes: list[str], train: ImageSet, test: ImageSet) -> Splits:
         """Take the validation set out of the training set."""

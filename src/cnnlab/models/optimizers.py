@@ -18,7 +18,6 @@ class Muon(torch.optim.AdamW):
 
     def __init__(self, groups: list[dict[str, Any]], recipe: Recipe, dtype: torch.dtype) -> None:
         super().__init__(groups, betas=(0.8, 0.95), eps=recipe.eps, fused=True)
-        self._step_supports_amp_scaling = False  # fp16 gradients must come already unscaled.
         self._recipe, self._dtype = recipe, dtype
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -77,12 +76,18 @@ def build_optimizer(
         {"params": weights, "lr": lr, "base_lr": lr, "weight_decay": decay, "muon": muon}
         for (lr, decay, muon), weights in grouped.items()
     ]
+    optimizer: torch.optim.Optimizer
     if recipe.optimizer == "muon":
-        return Muon(groups, recipe, dtype)
-    if recipe.optimizer == "sgd":
+        optimizer = Muon(groups, recipe, dtype)
+    elif recipe.optimizer == "sgd":
         # Fused SGD cannot start the momentum of a thawed layer once other layers have theirs.
-        return torch.optim.SGD(
-            groups, momentum=recipe.momentum, nesterov=recipe.momentum > 0, foreach=True
+        nesterov = recipe.momentum > 0
+        optimizer = torch.optim.SGD(
+            groups, momentum=recipe.momentum, nesterov=nesterov, foreach=True
         )
-    kind = torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW
-    return kind(groups, betas=(recipe.momentum, 0.999), eps=recipe.eps, fused=True)
+    else:
+        kind = torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW
+        optimizer = kind(groups, betas=(recipe.momentum, 0.999), eps=recipe.eps, fused=True)
+    # Muon needs fp16 gradients already unscaled, and Lightning will not clip them otherwise.
+    optimizer._step_supports_amp_scaling = False  # type: ignore[attr-defined]
+    return optimizer

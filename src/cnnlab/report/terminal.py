@@ -42,8 +42,8 @@ def print_model(
     print_table(*layer_table(layers), text_columns=3)
     devices = f"{hardware['devices']} x " * (hardware["devices"] > 1) + hardware["device"]
     console.print(
-        f"{parameters['total']:,} parameters, {parameters['trainable']:,} trainable;"
-        f" on {devices} in {hardware['precision']}\n"
+        f"{parameters['total']:,} parameters, {parameters['trainable']:,} trainable; on {devices}"
+        f" in {hardware['precision']}\n"
     )
 
 

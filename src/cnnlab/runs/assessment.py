@@ -21,7 +21,6 @@ from cnnlab.report.page import write_report
 from cnnlab.report.tensorboard import EventFile
 from cnnlab.report.terminal import print_results
 from cnnlab.runs import examples
-from cnnlab.runs.features import judge_every_image
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.hardware import Hardware
 from cnnlab.runs.robustness import measure_robustness
@@ -37,7 +36,7 @@ class Exam:
     splits: Splits
     test_answers: Tensor  # (N, 2, classes): without TTA, and with it.
     val_answers: Tensor | None = None
-    features: dict[str, ImageSet] = field(default_factory=dict)
+    disputes: list[Tensor] | None = None  # Of every label, where a fair judge was at hand.
     about_training: dict[str, Any] = field(default_factory=dict)
     augment: Augment | None = None
 
@@ -140,18 +139,12 @@ def _write_predictions(
 
 def _find_suspects(exam: Exam, folder: RunFolder) -> tuple[dict[str, Any], list[Tile]]:
     splits, classes = exam.splits, exam.splits.classes
-    if exam.features:
-        judged, logits = list(splits.sides.values()), judge_every_image(exam.features, len(classes))
-    elif exam.val_answers is not None:
-        judged, logits = (
-            [splits.val, splits.test],
-            torch.cat([exam.val_answers, exam.test_answers[:, 1]]),
-        )
-    else:
-        judged, logits = [splits.test], exam.test_answers[:, 1]
+    judged = list(splits.sides.values()) if exam.disputes else [splits.val, splits.test]
     places = [(images, position) for images in judged for position in range(len(images))]
     labels = np.concatenate([images.labels for images in judged])
-    suggested, scores = (column.tolist() for column in dispute(logits, torch.from_numpy(labels)))
+    answers = [each for each in (exam.val_answers, exam.test_answers[:, 1]) if each is not None]
+    disputes = exam.disputes or dispute(torch.cat(answers), torch.from_numpy(labels))
+    suggested, scores = (column.tolist() for column in disputes)
     order = np.argsort(np.negative(scores), kind="stable").tolist()
     rows = (
         (
@@ -169,7 +162,7 @@ def _find_suspects(exam: Exam, folder: RunFolder) -> tuple[dict[str, Any], list[
         if scores[n] > 0.5
     ]
     disputed = sum(value > _CONFIDENT_DISPUTE for value in scores)
-    return {"judged": len(order), "whole_set": bool(exam.features), "disputed": disputed}, tiles
+    return {"judged": len(order), "whole_set": bool(exam.disputes), "disputed": disputed}, tiles
 
 
 def _gallery(exam: Exam, metrics: dict[str, Any], suspects: list[Tile]) -> Gallery:

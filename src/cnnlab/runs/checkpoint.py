@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from cnnlab.atomic import write_atomically
+from cnnlab.data.photos.marks import NO_MARKS
 from cnnlab.errors import UserError, untrusted
 from cnnlab.models.catalog import NETWORKS
 from cnnlab.models.classifier import FORMAT_VERSION, Classifier
@@ -59,8 +61,9 @@ class Checkpoint:
     def blueprint(self) -> dict[str, Any]:
         return self.record["blueprint"]
 
-    def digests(self, name: str) -> frozenset[int]:
-        return frozenset(self.record[name].tolist() if name in self.record else ())
+    def marks(self, name: str) -> np.ndarray:
+        """Of the photos that it `learnt` from, was `tested` on, or `inherited` from its source."""
+        return self.record[name].numpy() if name in self.record else NO_MARKS
 
     def classifier(self, trust: Collection[str] = (), **changes: Any) -> Classifier:
         """The trained classifier. A network that is not shipped loads only if `trust` names it."""

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from cnnlab.analysis.probe import Probe, fit_probe
+from cnnlab.analysis.suspects import dispute
 from cnnlab.data.batches import Placement
 from cnnlab.data.folders import cache_folder
 from cnnlab.data.images import ImageSet, join_sets
@@ -70,21 +71,22 @@ def compute_features(
     }
 
 
-def start_head(classifier: Classifier, train: ImageSet) -> None:
-    """Begin at the least-squares head, which is good however few steps a small set allows."""
+def start_head(classifier: Classifier, train: ImageSet, rows: list[int]) -> None:
+    """Begin these rows at the least-squares head, which is good however few steps follow."""
     probe = _probe(train, len(classifier.blueprint.classes))
-    head = {"weight": probe.weights[-1].T, "bias": probe.biases[-1]}
-    classifier.network.get_submodule("head").load_state_dict(head)
+    for name, fitted in (("weight", probe.weights[-1].T), ("bias", probe.biases[-1])):
+        own = classifier.network.get_parameter(f"head.{name}").detach()
+        own[rows] = fitted[rows].to(own.device)
 
 
-def judge_every_image(features: dict[str, ImageSet], class_count: int) -> torch.Tensor:
-    """Logits for train, val and test in turn, each from a head fitted without that image."""
-    everything = join_sets(list(features.values()))
-    probe = _probe(everything, class_count)
-    chunks = np.array_split(np.arange(len(everything)), len(everything) // 4096 + 1)
-    return torch.cat(
-        [probe.held_out_logits(torch.from_numpy(everything[c].load()), c) for c in chunks]
-    )
+def judge_every_image(features: dict[str, ImageSet], class_count: int) -> list[torch.Tensor]:
+    """`dispute` for train, val and test in turn, each image by a head fitted without it."""
+    images = join_sets(list(features.values()))
+    probe, verdicts = _probe(images, class_count), []
+    for chunk in np.array_split(np.arange(len(images)), len(images) // 4096 + 1):
+        logits = probe.held_out_logits(torch.from_numpy(images[chunk].load()), chunk)
+        verdicts.append(dispute(logits, torch.from_numpy(images.labels[chunk])))
+    return [torch.cat(column) for column in zip(*verdicts, strict=True)]
 
 
 def _probe(features: ImageSet, class_count: int) -> Probe:

@@ -21,7 +21,7 @@ def started_outside() -> bool:
         per_node = slurm.world_size() // int(os.environ["SLURM_NNODES"])
         _describe_rank(slurm.global_rank(), slurm.world_size(), slurm.local_rank(), per_node)
         os.environ.update(MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port))
-    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1 and "LOCAL_WORLD_SIZE" in os.environ
 
 
 def local_devices(trainer: dict[str, Any]) -> list[int]:
@@ -33,14 +33,9 @@ def local_devices(trainer: dict[str, Any]) -> list[int]:
     kind, devices = device_type(trainer["accelerator"]), trainer["devices"]
     present = torch.cuda.device_count() if kind == "cuda" else 1
     if not isinstance(devices, list):
-        devices = os.environ.get("LOCAL_WORLD_SIZE", devices) if started_outside() else devices
-        count: Any = (
-            present
-            if devices in ("auto", -1)
-            else int(devices)
-            if str(devices).isdigit()
-            else devices
-        )
+        if started_outside():
+            devices = int(os.environ["LOCAL_WORLD_SIZE"])
+        count: Any = present if devices in ("auto", -1) else devices
         check_number("trainer.devices", count, least=1, most=64, whole=True)
         devices = list(range(count))
     if kind != "cpu" and not set(devices) <= set(range(present)):

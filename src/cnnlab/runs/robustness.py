@@ -1,7 +1,6 @@
 """Accuracy on the test images as they are spoiled more and more."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -11,17 +10,18 @@ from cnnlab.data import effects
 from cnnlab.data.images import ImageSet
 from cnnlab.models.ensemble import Ensemble
 from cnnlab.runs.hardware import Hardware
-from cnnlab.runs.scoring import Step, answer
+from cnnlab.runs.scoring import answer
 
 MOST_IMAGES = 2000
+Spoiler = Callable[[Tensor, Any], Tensor]
 
 
-def _evenly(effect: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, float], Tensor]:
+def _evenly(effect: Callable[[Tensor, Tensor], Tensor]) -> Spoiler:
     return lambda images, amount: effect(images, images.new_full([len(images)], amount)).clamp(0, 1)
 
 
 # Each with what its strength measures, and three rising strengths.
-_SPOILERS: dict[str, tuple[Callable[[Tensor, Any], Tensor], str, list[float]]] = {
+_SPOILERS: dict[str, tuple[Spoiler, str, list[float]]] = {
     "noise": (_evenly(effects.add_noise), "deviation", [0.04, 0.1, 0.2]),
     "blur": (effects.blur, "sigma over side", [0.01, 0.025, 0.05]),
     "darkness": (_evenly(effects.scale_brightness), "brightness left", [0.6, 0.35, 0.15]),
@@ -34,17 +34,13 @@ _SPOILERS: dict[str, tuple[Callable[[Tensor, Any], Tensor], str, list[float]]] =
 def measure_robustness(ensemble: Ensemble, test: ImageSet, hardware: Hardware) -> dict[str, Any]:
     images = test.spread(MOST_IMAGES)
 
-    def accuracy(effect: Step | None) -> float:
+    def accuracy(spoil: Spoiler, strength: float) -> float:
         torch.manual_seed(0)
-        predicted = answer(ensemble, images, hardware, effect)[:, 1].argmax(1).numpy()
-        return float((predicted == images.labels).mean())
+        answers = answer(ensemble, images, hardware, lambda batch: spoil(batch, strength))
+        return float((answers[:, 1].argmax(1).numpy() == images.labels).mean())
 
     spoiled = {
-        name: {
-            "unit": unit,
-            "strengths": strengths,
-            "accuracy": [accuracy(partial(lambda s, x, f=spoil: f(x, s), s)) for s in strengths],
-        }
-        for name, (spoil, unit, strengths) in _SPOILERS.items()
+        name: {"unit": unit, "strengths": levels, "accuracy": [accuracy(spoil, s) for s in levels]}
+        for name, (spoil, unit, levels) in _SPOILERS.items()
     }
-    return {"images": len(images), "clean": accuracy(None), "effects": spoiled}
+    return {"images": len(images), "clean": accuracy(lambda batch, _: batch, 0), "effects": spoiled}

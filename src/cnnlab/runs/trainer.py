@@ -67,7 +67,7 @@ def build_trainer(
         raise UserError(f"Lightning refuses the trainer settings: {error}") from error
 
 
-def moving_average(decay: float) -> Callback:
+def moving_average(decay: float, device: torch.device) -> Callback:
     """An EMA that begins with a short memory, or a brief run would stay near its random start."""
 
     def update(averages: list[Tensor], weights: list[Tensor], count: Tensor) -> None:
@@ -77,7 +77,7 @@ def moving_average(decay: float) -> Callback:
         else:
             torch._foreach_copy_(averages, weights)
 
-    return WeightAveraging(multi_avg_fn=update)
+    return WeightAveraging(device, multi_avg_fn=update)
 
 
 def should_compile(setting: bool | str, hardware: Hardware, images_to_see: int) -> bool:

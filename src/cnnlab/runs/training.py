@@ -39,15 +39,11 @@ class Training:
     record: dict[str, Any]  # What every checkpoint carries; after resuming, the last one's.
     started: float
 
-    def __post_init__(self) -> None:
-        self._judges: dict[
-            str, ImageSet
-        ] = {}  # Features from a backbone that never saw these images.
-
-    def run(self, trainer_settings: dict[str, Any]) -> None:
+    def run(self, trainer_settings: dict[str, Any], kept_classes: list[str]) -> None:
+        """`kept_classes` already have trained rows in the head."""
         epochs = self.config["epochs"] * max(1, len(self.data.stages))
         history, recipe = self.record["history"], self.classifier.recipe
-        self._prepare_features(epochs_done=len(history))
+        self._prepare_features(len(history), kept_classes)
         if len(history) < epochs and not has_stalled(history, recipe.keep, recipe.patience):
             self._fit(epochs, trainer_settings)
         # A finished run that is only reported on again keeps its own time and hardware.
@@ -55,20 +51,29 @@ class Training:
             self.folder.read_json("metrics.json") if self.folder.state == "finished" else {}
         )
 
-    def _prepare_features(self, epochs_done: int) -> None:
+    def _prepare_features(self, epochs_done: int, kept_classes: list[str]) -> None:
         classifier, data = self.classifier, self.data
         thaw = math.inf if classifier.thaw_epoch is None else classifier.thaw_epoch
         data.features_until = thaw if features.backbone_is_frozen(classifier) else 0
-        is_new = features.has_backbone(classifier) and not self.config["finetune"]
-        if epochs_done < data.features_until or (is_new and not epochs_done):
-            if data.features_until:
-                console.print(
-                    "The frozen backbone's features are computed once, without augmentation."
-                )
+        kept = {name.casefold() for name in kept_classes}
+        new_rows = [n for n, name in enumerate(data.splits.classes) if name.casefold() not in kept]
+        starts_head = features.has_backbone(classifier) and not epochs_done and new_rows
+        if data.features_until:
+            console.print(
+                "While the backbone is frozen, its features are computed once and not augmented."
+            )
+        if starts_head or epochs_done < data.features_until:
             data.features = features.compute_features(classifier, data, self.hardware)
-            self._judges = data.features if is_new else {}
-        if is_new and not epochs_done:
-            features.start_head(classifier, data.features["train"])
+        if starts_head:
+            features.start_head(classifier, data.features["train"], new_rows)
+        if not epochs_done and data.features_until < math.inf:  # The backbone is about to learn.
+            self._judge_labels()
+
+    def _judge_labels(self) -> None:
+        """Only a backbone that has never trained on these images may judge them all."""
+        if self.data.features and not self.config["finetune"] and "disputes" not in self.record:
+            classes = self.data.splits.classes
+            self.record["disputes"] = features.judge_every_image(self.data.features, len(classes))
 
     def _fit(self, epochs: int, trainer_settings: dict[str, Any]) -> None:
         config, classifier, history = self.config, self.classifier, self.record["history"]
@@ -77,7 +82,7 @@ class Training:
             self.folder, self.record, self.started, self._stage_scores, progress.print_epoch
         )
         callbacks = [progress, recorder] + (
-            [moving_average(config["ema"])] if config["ema"] else []
+            [moving_average(config["ema"], self.hardware.device)] if config["ema"] else []
         )
         thaws = classifier.thaw_epoch is not None
         trainer = build_trainer(trainer_settings, self.hardware, epochs, callbacks, thaws)
@@ -134,13 +139,14 @@ class Training:
         if self.hardware.is_leader:
             best.blueprint["temperature"] = model.blueprint.temperature
             best.save()
+        self._judge_labels()
         model.freeze_layers(self.config["freeze"])
         exam = Exam(
             ensemble,
             splits,
             test_answers,
             val_answers,
-            self._judges,
+            self.record.get("disputes"),
             about_training,
             Augment() if on_features else self.data.augment,
         )

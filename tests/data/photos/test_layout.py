@@ -13,6 +13,7 @@ def read(template, classes=("cat", "dog"), extra=(), pattern=None):
     }
     found = from_paths([*expected, *extra], pattern)
     found.unify_spellings()
+    found.drop_unlabelled_test_set()
     assert {photo: found.labels[photo] for photo in expected} == expected
     return found
 
@@ -44,7 +45,16 @@ def test_ordinary_layouts_need_no_settings(template):
 
 @pytest.mark.parametrize(
     "classes",
-    [("great_dane", "pug"), ("rain", "train"), ("猫", "狗"), ("class1", "class2"), ("3", "7")],
+    [
+        ("great_dane", "pug"),
+        ("rain", "train"),
+        ("猫", "狗"),
+        ("class1", "class2"),
+        ("3", "7"),
+        ("grade1", "grade2", "healthy"),
+        ("freight_train", "bullet_train", "bus"),
+        tuple(f"class{n}" for n in range(13)),
+    ],
 )
 def test_class_names_come_whole_out_of_file_and_folder_names(classes):
     assert not read("{c}_{n}.jpg", classes).sides
@@ -72,7 +82,9 @@ def test_split_folders_are_kept_and_classes_are_matched_by_name(train, other, si
     ("template", "stray"),
     [
         ("train/{c}.{n}.jpg", "test1/1.jpg"),
+        ("train/train/{c}.{n}.jpg", "test1/test1/1.jpg"),
         ("train/{c}/{n}.jpg", "test/1.jpg"),
+        ("train/{c}/{n}.jpg", "test/unknown/1.jpg"),
         ("train/{c}/{n}.jpg", "unsorted/1.jpg"),
         ("data/{c}/{n}.jpg", "cover.jpg"),
         ("{c}{n}.jpg", "IMG_0001.jpg"),
@@ -95,3 +107,9 @@ def test_two_possible_levels_are_settled_by_a_pattern():
     with pytest.raises(UserError, match=r"data\.pattern"):
         read("large/{c}/{n}.jpg", extra=extra)
     assert not read("large/{c}/{n}.jpg", extra=extra, pattern="([^/]+)/[^/]+$").skipped
+
+
+@pytest.mark.parametrize("extra", [["cat/1.jpg", "dog/1.jpg"], ["figures/plot.png"]])
+def test_a_nested_copy_or_a_sibling_folder_is_not_taken_for_a_class(extra):
+    with pytest.raises(UserError, match=r"data\.pattern"):
+        from_paths([f"pets/{c}/{n}.jpg" for c in ("cat", "dog") for n in range(20)] + extra, None)

@@ -10,6 +10,7 @@ from PIL import Image, ImageEnhance
 
 from cnnlab.data.photos import store, twins
 from cnnlab.data.photos.module import Photos, Weather
+from cnnlab.errors import UserError
 
 
 def side_of(splits):
@@ -139,6 +140,25 @@ def test_a_sheet_in_the_folder_is_found():
         == Photos(path="p", labels="train.csv").splits.classes
         == ["a", "b"]
     )
+
+
+@pytest.mark.parametrize("sheet", ["{}.csv", "{}/_classes.csv"])
+def test_a_sheet_for_each_side_gives_the_split(sheet):
+    for side in ("train", "test"):
+        files("p", [f"{side}/{n}.jpg" for n in range(8)])
+        lines = (f"{n}.jpg,{'ab'[n % 2]}\n" for n in range(8))
+        Path("p", sheet.format(side)).write_text("filename,label\n" + "".join(lines))
+    splits = Photos(path="p").splits
+    assert list(splits.test.ids) == [f"test/{n}.jpg" for n in range(8)] and not splits.skipped
+
+
+def test_folders_that_a_sheet_knows_nothing_of_are_not_taken_for_classes():
+    files("p", [f"part_{n % 2}/IMG_{n}.jpg" for n in range(8)])
+    Path("p/meta.csv").write_text(
+        "id,dx\n" + "".join(f"IMG_{n},{'ab'[n // 4]}\n" for n in range(8))
+    )
+    with pytest.raises(UserError, match=r"data\.labels=meta\.csv"):
+        Photos(path="p").read()
 
 
 def test_no_known_weather_duplicates_straddle_the_split(real_data):

@@ -26,6 +26,7 @@ def read(content, photos=PHOTOS, column=None, encoding="utf-8", name="labels.csv
         ",file,pet\n0,a.jpg,cat\n1,b.jpg,dog\n2,c.jpg,cat\n",
         "a.jpg,cat\nb.jpg,dog\nc.jpg,cat\n",
         "image,label\na.jpg,cat\x00\nb.jpg,dog\u200b\nc.jpg,cat\n",
+        "id,cat,dog\na,True,False\nb,False,True\nc,True,False\n",
         "a.jpg cat\nb.jpg dog\nc.jpg cat\n",
         "sep=;\nimage;label\na.jpg;cat\nb.jpg;dog\nc.jpg;cat\n",
         "image_id,cat,dog\na,1,0\nb,0,1.0\nc,1,0\n",
@@ -98,3 +99,15 @@ def test_kaggles_test_photos_do_not_take_the_training_labels():
         "train/1.jpg": "cat",
         "train/2.jpg": "dog",
     }
+
+
+def test_a_row_for_a_deleted_photo_does_not_label_its_namesake():
+    found = read("image,label\ncat/1.jpg,cat\ncat/2.jpg,cat\n", ["cat/2.jpg", "dog/1.jpg"])
+    assert found.labels == {"cat/2.jpg": "cat"}
+
+
+def test_a_split_is_never_dropped_silently():
+    with pytest.raises(UserError, match="holdout"):
+        read("image,label,split\na.jpg,cat,train\nb.jpg,dog,holdout\n")
+    found = read("name,label,is_valid\na.jpg,cat,False\nb.jpg,dog,True\n")
+    assert list(found.sides.values()) == ["train", "val"]

@@ -1,6 +1,6 @@
 epochs: 4
 batch_size: 64
-lr: 0.1
+lr: 0.06
 seed: 0
 run_dir: /tmp/format1
 data_dir: null

@@ -28,8 +28,8 @@ def describe_twins(photos: ImageSet, sides: np.ndarray, classes: list[str]) -> l
     if families:
         kept = "" if straddling else " Each group stays on one side of the split."
         notes.append(
-            f"{sum(map(len, families))} photos have an identical or near-identical twin,"
-            f" in {len(families)} groups.{kept}"
+            f"{sum(map(len, families))} photos have an identical or near-identical twin, in"
+            f" {len(families)} groups.{kept}"
         )
     if straddling:
         notes.append(

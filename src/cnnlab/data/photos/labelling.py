@@ -31,6 +31,16 @@ class Labelling:
             if len(names) > 1
         ]
 
+    def drop_unlabelled_test_set(self) -> None:
+        """Photos in test/unknown or test/images lack labels; they are not of a new class."""
+        test = {
+            photo for photo, side in self.sides.items() if side == "test" and photo in self.labels
+        }
+        learnt = {label for photo, label in self.labels.items() if photo not in test}
+        if learnt and learnt.isdisjoint(self.labels[photo] for photo in test):
+            for photo in test:
+                self.skipped[photo] = f"no label: {self.labels.pop(photo)} is no class in training"
+
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()

@@ -18,6 +18,7 @@ _DEVICE_WORDS = re.compile(
     r"|scan|download|untitled|unnamed|file|fb_img|win|screen ?shot|whatsapp image)"
 )
 _NAME_RULES = [
+    re.compile(r"^(\D*[^\W\d_]\d?)[_ .-]+\d+$"),  # grade1_004 beside healthy_001
     re.compile(r"^(\D*[^\W\d_])[\W_]*\d+(?:[\W_]+\d+)*$"),  # great_dane_12, rain7, cat.3, cat (2)
     re.compile(r"^\d+(?:[\W_]+\d+)*[\W_]*([^\W\d_]\D*)$"),  # 0012_cat
     re.compile(r"^(.+?)[_ .-]+\(?\d+\)?$"),  # class1_004, 3_17
@@ -34,25 +35,21 @@ def side_folders(photos: list[str]) -> tuple[dict[str, str], dict[str, tuple[str
     sides = {
         f: side for f, p in parts.items() if (side := next(filter(None, map(side_named, p)), None))
     }
-    inside_train = {parts[folder] for folder, side in sides.items() if side == "train"}
-    # Alone and without subfolders, `train` is more likely the vehicle.
-    if len(set(sides.values())) < 2 and len(inside_train) < 2:
-        return {}, parts
-    # Only the first such name is a side; repeats of it (seg_train/seg_train) are wrappers.
-    rest = {}
+    cuts = {}
     for folder in sides:
-        marker = next(part for part in parts[folder] if side_named(part))
-        at = parts[folder].index(marker)
-        after = parts[folder][at + 1 :]
-        is_wrapper = after[:1] == (marker,) and any(
-            p[at : at + 2] == (marker, marker) and len(p) > at + 2 for p in parts.values()
-        )
-        rest[folder] = parts[folder][:at] + after[is_wrapper:]
+        at = next(n for n, part in enumerate(parts[folder]) if side_named(part))
+        cuts[folder] = parts[folder][: at + 1], parts[folder][at + 1 :]
+    # In seg_train/seg_train the repeat is a wrapper; among other classes, train/train is a vehicle.
+    not_doubled = {above for above, below in cuts.values() if below[:1] not in ((), above[-1:])}
+    rest = {f: above[:-1] + below[above not in not_doubled :] for f, (above, below) in cuts.items()}
+    # Alone and without classes in it, `train` is more likely the vehicle.
+    if len(set(sides.values())) < 2 and len({rest[f] for f in sides if sides[f] == "train"}) < 2:
+        return {}, parts
     return sides, _without_wrappers(rest)
 
 
-def has_class_folders(photos: list[str]) -> bool:
-    return len({parts[0] for parts in side_folders(photos)[1].values() if parts}) > 1
+def class_folders(photos: list[str]) -> set[str]:
+    return {parts[0] for parts in side_folders(photos)[1].values() if parts}
 
 
 def from_paths(photos: list[str], pattern: str | None) -> Labelling:
@@ -61,8 +58,8 @@ def from_paths(photos: list[str], pattern: str | None) -> Labelling:
     if pattern is not None:
         found = Labelling(f"classes from the pattern {pattern}", _by_pattern(placed, pattern))
         reason = "no label: its name does not match data.pattern"
-    elif has_class_folders(photos):
-        _refuse_two_readings(parts)
+    elif len(class_folders(photos)) > 1:
+        _refuse_two_readings([parts[_folder(photo)] for photo in placed])
         labels = {photo: parts[_folder(photo)][0] for photo in placed if parts[_folder(photo)]}
         found, reason = Labelling("a folder for each class", labels), "no label: in no class folder"
     else:
@@ -90,19 +87,23 @@ def _without_wrappers(parts: dict[str, tuple[str, ...]]) -> dict[str, tuple[str,
     return parts
 
 
-def _refuse_two_readings(parts: dict[str, tuple[str, ...]]) -> None:
+def _refuse_two_readings(paths: list[tuple[str, ...]]) -> None:
+    """Subfolders look like classes if their names recur, or if their parent holds nearly all."""
+    sizes = Counter(path[0] for path in paths if path)
+    main = {top for top, size in sizes.items() if size > 0.97 * len(paths)}
     parents = defaultdict(set)
-    for path in parts.values():
+    for path in set(paths):
         if len(path) > 1:
-            parents[path[1].casefold()].add(path[0])
-    repeated = sorted(name for name, above in parents.items() if len(above) > 1)
+            parents[path[1]].add(path[0])
+    repeated = sorted(
+        name for name, above in parents.items() if len(above) > 1 or name in sizes or above & main
+    )
     if len(repeated) > 1:
-        tops = sorted({top for name in repeated for top in parents[name]})
+        tops = sorted(sizes)
         raise UserError(
             f"Either the folders {listing(tops, 5)} or their subfolders {listing(repeated, 5)}"
-            " could"
-            " be the classes. Say which: data.pattern='([^/]+)/[^/]+/[^/]+$' for the folders, or"
-            " data.pattern='([^/]+)/[^/]+$' for the subfolders."
+            " could be the classes. Say which: data.pattern='([^/]+)/[^/]+/[^/]+$' for the"
+            " folders, or data.pattern='([^/]+)/[^/]+$' for the subfolders."
         )
 
 
@@ -121,6 +122,7 @@ def _by_pattern(photos: list[str], pattern: str) -> dict[str, str]:
 
 def _by_names(photos: list[str], telling: list[str]) -> dict[str, str]:
     stems = {photo: _COPY_MARK.sub("", PurePosixPath(photo).stem) for photo in photos}
+    readings = []
     for rule in _NAME_RULES:
         matches = {photo: rule.search(stem) for photo, stem in stems.items()}
         labels = {photo: match[1] for photo, match in matches.items() if match}
@@ -128,10 +130,13 @@ def _by_names(photos: list[str], telling: list[str]) -> dict[str, str]:
         sizes = Counter(labels[photo].casefold() for photo in telling if photo in labels)
         shared = sum(size for size in sizes.values() if size > 1)
         if len(sizes) > 1 and shared >= 0.7 * len(telling):
+            readings.append((shared, labels))
+    for shared, labels in readings:  # The strictest rule that explains about as much as any.
+        if shared >= 0.97 * max(count for count, _ in readings):
             return labels
     raise UserError(
-        f"Found no two classes: there are no class folders, and names like {listing(telling, 3)}"
-        f" do not tell them. {_WAYS}"
+        f"Found no two classes: there are no class folders, and names like {listing(telling, 3)} do"
+        f" not tell them. {_WAYS}"
     )
 
 

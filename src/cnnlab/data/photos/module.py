@@ -9,11 +9,10 @@ from cnnlab.data.download import Published, locate
 from cnnlab.data.folders import as_folder
 from cnnlab.data.images import ImageSet, Splits, natural_order
 from cnnlab.data.module import ImageData
+from cnnlab.data.photos.discovery import find_labels
 from cnnlab.data.photos.findings import describe_classes, describe_twins
-from cnnlab.data.photos.labelling import Labelling, side_named
-from cnnlab.data.photos.layout import from_paths, has_class_folders
-from cnnlab.data.photos.listing import SHEET_SUFFIXES, Listing, list_folder
-from cnnlab.data.photos.sheet import from_sheet
+from cnnlab.data.photos.listing import list_folder
+from cnnlab.data.photos.marks import NO_MARKS, recognise
 from cnnlab.data.photos.store import decode_photos
 from cnnlab.data.split import stratified_sides
 from cnnlab.errors import UserError, check_choice, check_number, listing
@@ -57,8 +56,11 @@ class Photos(ImageData):
 
     def read(self) -> Splits:
         root = self.folder()
-        found = self._label(root, list_folder(root))
+        if not (files := list_folder(root)).photos:
+            raise UserError(f"There are no photos in {self.location}.")
+        found = find_labels(root, files, self.labels, self.label_column, self.pattern)
         notes = found.unify_spellings()
+        found.drop_unlabelled_test_set()
         classes = sorted(sorted(set(found.labels.values())), key=natural_order)
         if len(classes) > MAX_CLASSES:
             raise UserError(
@@ -78,7 +80,13 @@ class Photos(ImageData):
         photos, classes = replace(photos, labels=renumbered), [classes[n] for n in present]
 
         given = np.array([found.sides.get(photo, "train") for photo in photos.ids], dtype=object)
-        sides = self._complete_split(photos, given)
+        learnt = self.recognise(photos, self.seen)
+        sides = self._complete_split(photos, given, learnt)
+        if flattering := int((learnt & (sides == "test")).sum()):
+            notes.append(
+                f"The source checkpoint learnt from {flattering} of your test photos, which"
+                " flatters the score."
+            )
         if kept := [side for side in ("val", "test") if side in given]:
             found.layout += f", with your own {' and '.join(kept)} set"
         splits = Splits(
@@ -93,48 +101,22 @@ class Photos(ImageData):
         notes += describe_twins(photos, sides, classes)
         return replace(splits, notes=notes + describe_classes(splits.class_counts(), classes))
 
-    def _label(self, root: Path, files: Listing) -> Labelling:
-        if not files.photos:
-            raise UserError(f"There are no photos in {self.location}.")
-        sheet = self._sheet(root, files)
-        if sheet:
-            found = from_sheet(sheet, files.photos, self.label_column)
-        else:
-            found = from_paths(files.photos, self.pattern)
-        strays = [file for file in files.others if not sheet or root / file != sheet]
-        found.skipped |= dict.fromkeys(strays, "not an image")
-        return found
+    def recognise(self, images: ImageSet, known: np.ndarray | None) -> np.ndarray:
+        assert images.marks is not None
+        return recognise(
+            images.marks, NO_MARKS if known is None else known, self.twins == "similar"
+        )
 
-    def _sheet(self, root: Path, files: Listing) -> Path | None:
-        if self.labels is not None:
-            if self.pattern is not None:
-                raise UserError("Give data.labels or data.pattern, not both.")
-            typed = Path(self.labels).expanduser()
-            inside = [file for file in files.others if f"/{file}".endswith(f"/{typed.as_posix()}")]
-            return root / inside[0] if inside and not typed.exists() else typed
-        sheets = [f for f in files.others if f.lower().endswith(SHEET_SUFFIXES)]
-        sheets = [
-            f
-            for f in sheets
-            if "submission" not in f.lower() and side_named(Path(f).stem) != "test"
-        ]
-        if not sheets or self.pattern is not None or has_class_folders(files.photos):
-            return None
-        if len(sheets) > 1:
-            raise UserError(
-                f"Say which sheet holds the labels: data.labels= one of {listing(sheets)}."
-            )
-        return root / sheets[0]
-
-    def _complete_split(self, photos: ImageSet, given: np.ndarray) -> np.ndarray:
+    def _complete_split(
+        self, photos: ImageSet, given: np.ndarray, learnt: np.ndarray
+    ) -> np.ndarray:
         """Cut the sides that the user did not supply out of the training photos."""
-        assert photos.families is not None and photos.digests is not None
+        assert photos.families is not None
         wanted = {"test": self.test_fraction, "val": self.val_fraction}
         fractions = {side: share for side, share in wanted.items() if side not in given}
         pool = given == "train"
         has_twin_elsewhere = np.isin(photos.families[pool], photos.families[~pool])
-        was_learnt = np.isin(photos.digests[pool], list(self.seen))
-        barred = {"val": has_twin_elsewhere, "test": has_twin_elsewhere | was_learnt}
+        barred = {"val": has_twin_elsewhere, "test": has_twin_elsewhere | learnt[pool]}
         sides = given.copy()
         sides[pool] = stratified_sides(
             photos.labels[pool], fractions, self.split_seed, photos.families[pool], barred

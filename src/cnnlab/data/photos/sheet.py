@@ -1,26 +1,20 @@
 """Label sheets, as Excel, pandas and Kaggle write them."""
 
-import csv
-import io
 import re
 import unicodedata
-import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 
+from cnnlab.data.photos.cells import Table, readings
 from cnnlab.data.photos.labelling import Labelling, side_named
 from cnnlab.data.photos.layout import side_folders
-from cnnlab.data.text import decode_text
 from cnnlab.errors import UserError, listing, unknown
-from cnnlab.spreadsheet import unguard
 
-MAX_BYTES = 500 * 2**20
 _LABEL_HEADER = re.compile(r"(labels?|class(es)?|category|target|breed|species|tags?)(_?name)?")
 _IMAGE_HEADER = re.compile(r"(image|img|file|photo|picture)s?_?(name|path|id)?|path|name|id")
-_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\ufeff\u200b]")
+_YES = ("1", "true")
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
-Table = list[list[str]]
 
 
 class _PhotoIndex:
@@ -28,6 +22,7 @@ class _PhotoIndex:
 
     def __init__(self, photos: list[str]) -> None:
         self._exact = set(photos)
+        self._folders = {name for photo in photos for name in _plain(photo).split("/")[:-1]}
         self._by_tail: dict[str, list[str]] = defaultdict(list)
         for photo in photos:
             parts = _plain(photo).split("/")
@@ -44,7 +39,9 @@ class _PhotoIndex:
         parts = _plain(cell).split("/")
         for start in range(len(parts)):  # A path may begin on another machine.
             if found := self._by_tail.get("/".join(parts[start:])):
-                # But test/1.jpg is not train/1.jpg.
+                # But cat/1.jpg is not dog/1.jpg, and test/1.jpg is not train/1.jpg.
+                if start == len(parts) - 1 > 0 and parts[-2] in self._folders:
+                    return [photo for photo in found if f"/{parts[-2]}/" in f"/{_plain(photo)}"]
                 wanted = next(filter(None, map(side_named, parts[:start][::-1][:2])), None)
                 return [
                     photo
@@ -59,17 +56,13 @@ def from_sheet(sheet: Path, photos: list[str], label_column: str | None) -> Labe
     rows, image_column = _best_reading(sheet, index)
     header, rows = _split_header(rows, image_column, index)
     columns = {n: [row[n] for row in rows] for n in range(len(header)) if n != image_column}
-    side_column = next((n for n, cells in columns.items() if _names_sides(header[n], cells)), None)
-    columns.pop(side_column, None)  # type: ignore[arg-type]
+    sides = _take_sides(sheet, header, columns) or [None] * len(rows)
     source, labels = _labels(sheet, header, columns, label_column)
     folder_sides = side_folders(photos)[0]
 
     found = Labelling(f"labels from {source} of {sheet.name}")
-    for row, label in zip(rows, labels, strict=True):
-        cell, side = (
-            row[image_column],
-            side_named(row[side_column]) if side_column is not None else None,
-        )
+    for row, label, side in zip(rows, labels, sides, strict=True):
+        cell = row[image_column]
         if not cell or cell == header[image_column]:
             continue
         matches = index.find(cell)
@@ -79,8 +72,7 @@ def from_sheet(sheet: Path, photos: list[str], label_column: str | None) -> Labe
             if len(on_side) != 1:
                 raise UserError(
                     f"'{cell}' in {sheet.name} could be {' or '.join(matches[:3])}. Write the"
-                    " folder"
-                    " in the sheet too, or point data.path at one of the folders."
+                    " folder in the sheet too, or point data.path at one of the folders."
                 )
             matches = on_side
         if not matches:
@@ -100,44 +92,26 @@ def from_sheet(sheet: Path, photos: list[str], label_column: str | None) -> Labe
     return found
 
 
+def survey(sheet: Path, photos: list[str]) -> tuple[int, set[str]]:
+    """How many of its rows name a photo, and all that its cells say."""
+    index = _PhotoIndex(photos)
+    try:
+        rows, column = _best_reading(sheet, index)
+    except UserError:
+        return 0, set()
+    return sum(bool(index.find(row[column])) for row in rows), {
+        cell for row in rows for cell in row
+    }
+
+
 def _plain(path: str) -> str:
     return unicodedata.normalize("NFC", path).replace("\\", "/").casefold()
-
-
-def _tidy(cell: object) -> str:
-    text = unguard(_INVISIBLE.sub("", "" if cell is None else str(cell))).strip()
-    return re.sub(r"^(\d+)\.0$", r"\1", text)  # pandas writes 3 as 3.0 in a column with gaps.
-
-
-def _readings(sheet: Path) -> Iterator[Table]:
-    if not sheet.is_file():
-        raise UserError(f"The label sheet {sheet} does not exist. Check data.labels.")
-    if sheet.stat().st_size > MAX_BYTES:
-        raise UserError(
-            f"{sheet} is larger than {MAX_BYTES >> 20} MB, the limit for a label sheet."
-        )
-    if sheet.suffix.lower() in (".xls", ".ods", ".numbers"):
-        raise UserError(f"Save {sheet.name} as .xlsx or .csv: {sheet.suffix} files cannot be read.")
-    try:
-        if sheet.suffix.lower() in (".xlsx", ".xlsm"):
-            import openpyxl  # Slow to import, and seldom needed.
-
-            for page in openpyxl.load_workbook(sheet, read_only=True, data_only=True):
-                yield [list(map(_tidy, row)) for row in page.values]
-        else:
-            text = decode_text(sheet.read_bytes())
-            for delimiter in (mark for mark in ",;\t| " if mark in text):
-                lines = io.StringIO(text, newline=None)
-                reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-                yield [list(map(_tidy, row)) for row in reader]
-    except (csv.Error, zipfile.BadZipFile, KeyError) as error:
-        raise UserError(f"{sheet} is damaged or is not a label sheet ({error}).") from error
 
 
 def _best_reading(sheet: Path, index: _PhotoIndex) -> tuple[Table, int]:
     """The separator or worksheet, and the column in it, that name the most photos."""
     best: tuple[tuple[int, bool, bool], Table, int] = ((0, True, True), [], 0)
-    for table in _readings(sheet):
+    for table in readings(sheet):
         rows = [row for row in table if any(row)]
         width = max(map(len, rows), default=0)
         rows = [row + [""] * (width - len(row)) for row in rows]
@@ -178,9 +152,21 @@ def _key(header: str) -> str:
     return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
 
 
-def _names_sides(header: str, cells: list[str]) -> bool:
-    named = {side_named(cell) for cell in set(cells) if cell}
-    return bool(named) and None not in named and not _LABEL_HEADER.fullmatch(_key(header))
+def _take_sides(sheet: Path, header: list[str], columns: dict[int, list[str]]) -> list[str | None]:
+    """Remove the column that gives the split, if there is one, and return each row's side."""
+    for n, cells in columns.items():
+        key, named = _key(header[n]), {cell: side_named(cell) for cell in set(cells) if cell}
+        if key == "is_valid":
+            return ["val" if cell.lower() in _YES else "train" for cell in columns.pop(n)]
+        strange = sorted(cell for cell, side in named.items() if not side and cell != header[n])
+        if any(named.values()) and not strange and not _LABEL_HEADER.fullmatch(key):
+            return [named.get(cell) for cell in columns.pop(n)]
+        if any(named.values()) and key in ("split", "set", "subset", "usage", "partition"):
+            raise UserError(
+                f"The column '{header[n]}' of {sheet.name} has the value '{strange[0]}'. A split"
+                " takes train, val and test."
+            )
+    return []
 
 
 def _labels(
@@ -210,11 +196,13 @@ def _labels(
 
 
 def _one_hot(columns: dict[str, list[str]]) -> list[str] | None:
-    """Each row's class, where several columns of 0 and 1 mark at most one a row."""
-    flags = {name: cells for name, cells in columns.items() if set(cells) <= {"0", "1", ""}}
-    marked = [
-        [name for name, cell in zip(flags, row, strict=True) if cell == "1"]
-        for row in zip(*flags.values(), strict=True)
-    ]
-    is_one_hot = len(flags) > 1 and any(marked) and all(len(names) <= 1 for names in marked)
+    """Each row's class, where several columns of yes and no mark one in nearly every row."""
+    flags = {
+        name: [cell.lower() in _YES for cell in cells]
+        for name, cells in columns.items()
+        if {cell.lower() for cell in cells} <= {*_YES, "0", "false", ""}
+    }
+    marked = [list(compress(flags, row)) for row in zip(*flags.values(), strict=True)]
+    counts = list(map(len, marked))
+    is_one_hot = len(flags) > 1 and max(counts) == 1 and sum(counts) >= 0.9 * len(counts)
     return ["".join(names) for names in marked] if is_one_hot else None

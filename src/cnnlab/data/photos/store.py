@@ -13,6 +13,7 @@ from cnnlab.console import progress_bar
 from cnnlab.data.decode import Unreadable, fit, in_parallel, open_picture
 from cnnlab.data.folders import cache_folder, file_stamp
 from cnnlab.data.images import ImageSet, Shape, digest
+from cnnlab.data.photos.marks import make_marks
 from cnnlab.data.photos.twins import THUMBNAIL, find_families
 from cnnlab.data.row_cache import Row, RowCache
 
@@ -51,16 +52,16 @@ def decode_photos(
         np.array([labels[photo] for photo in ids], np.int64),
         np.asarray(digests[rows]),
     )
-    families = digests
+    thumbnails, families = np.asarray(thumbnails[rows]), digests
     if find_twins and len(rows):
         saved = folder / f"twins-{digest(digests.tobytes() + classes.tobytes()):x}.npy"
         with FileLock(folder / "lock"):
             if not saved.exists():
                 buffer = io.BytesIO()
-                np.save(buffer, find_families(np.asarray(thumbnails[rows]), digests, classes))
+                np.save(buffer, find_families(thumbnails, digests, classes))
                 write_atomically(saved, buffer.getvalue())
         families = np.load(saved)
-    return ImageSet(pixels, rows, classes, ids, digests, families), failures
+    return ImageSet(pixels, rows, classes, ids, make_marks(digests, thumbnails), families), failures
 
 
 def _stamp(file: str) -> str:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 THUMBNAIL = 16
-_SAME = 0.97  # Edge maps this alike are the same photo, resized or saved again.
+SAME = 0.97  # Edge maps this alike are the same photo, resized or saved again.
 _ALIKE = 0.75  # From here up they may be a crop or a retouch...
 _MARGIN = 0.15  # ...if they stand this far above the photo's other neighbours.
 _NEIGHBOURS = 8
@@ -21,7 +21,7 @@ def find_families(thumbnails: np.ndarray, digests: np.ndarray, labels: np.ndarra
     """For each photo, the smallest digest among the photos that it is a twin of."""
     distinct, first, copy_of = np.unique(digests, return_index=True, return_inverse=True)
     thumbnails, labels = thumbnails[first], labels[first]
-    left, right = _twin_pairs(*_edge_maps(thumbnails))
+    left, right = twin_pairs(*edge_maps(thumbnails))
     # The same outline in another colour and another class is another photo.
     rivals = np.flatnonzero(labels[left] != labels[right])
     colours = thumbnails.reshape(len(first), 4, -1, 3).mean(2)
@@ -32,7 +32,7 @@ def find_families(thumbnails: np.ndarray, digests: np.ndarray, labels: np.ndarra
     return distinct[np.unique(family_of, return_index=True)[1]][family_of][copy_of]
 
 
-def _edge_maps(thumbnails: np.ndarray) -> tuple[Tensor, Tensor]:
+def edge_maps(thumbnails: np.ndarray) -> tuple[Tensor, Tensor]:
     """Each photo's edges, as the part that mirroring keeps and the part that it negates."""
     grey = torch.from_numpy(thumbnails.mean(3, dtype=np.float32))
     edges = []
@@ -44,7 +44,7 @@ def _edge_maps(thumbnails: np.ndarray) -> tuple[Tensor, Tensor]:
     return even, odd
 
 
-def _twin_pairs(even: Tensor, odd: Tensor) -> tuple[np.ndarray, np.ndarray]:
+def twin_pairs(even: Tensor, odd: Tensor, least: float = _ALIKE) -> tuple[np.ndarray, np.ndarray]:
     crowd = torch.zeros(len(even))  # How alike each photo's eighth-closest neighbour is.
     found = []
     for leaf in _leaves(even):
@@ -53,12 +53,12 @@ def _twin_pairs(even: Tensor, odd: Tensor) -> tuple[np.ndarray, np.ndarray]:
         scores, nearest = alike.topk(min(_NEIGHBOURS, len(leaf)))
         crowd[leaf] = crowd[leaf].maximum(scores[:, -1])
         # In a burst of many twins, each also links to the first, so that they form one family.
-        bursts = (scores[:, -1] >= _SAME).nonzero()[:, 0]
-        nearest[bursts, -1] = (alike[bursts] >= _SAME).byte().argmax(1)
-        at, rank = (scores >= _ALIKE).nonzero().T
+        bursts = (scores[:, -1] >= SAME).nonzero()[:, 0]
+        nearest[bursts, -1] = (alike[bursts] >= SAME).byte().argmax(1)
+        at, rank = (scores >= least).nonzero().T
         found.append((leaf[at], leaf[nearest[at, rank]], scores[at, rank]))
     left, right, score = map(torch.cat, zip(*found, strict=True))
-    is_twin = (score >= _SAME) | (score >= crowd[left].maximum(crowd[right]) + _MARGIN)
+    is_twin = (score >= SAME) | (score >= crowd[left].maximum(crowd[right]) + _MARGIN)
     return left[is_twin].numpy(), right[is_twin].numpy()
 
 
