@@ -10,5 +10,5 @@ batch_size: 384
 lr: 0.16
 tta: true
 data: {val_fraction: 0}
-model: {width: [32, 64, 128]}
+model: {width: [32, 64, 96]}
 augment: {flip: true, start_scale: 0.75}

@@ -89,5 +89,5 @@ def build_optimizer(
         kind = torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW
         optimizer = kind(groups, betas=(recipe.momentum, 0.999), eps=recipe.eps, fused=True)
     # Muon needs fp16 gradients already unscaled, and Lightning will not clip them otherwise.
-    optimizer._step_supports_amp_scaling = False  # type: ignore[attr-defined]
+    optimizer._step_supports_amp_scaling = False
     return optimizer

@@ -57,7 +57,7 @@ class Predictor:
         ):
             pictures = [folder / photo for photo in list_folder(folder).photos]
         elif isinstance(pictures, str | os.PathLike | Image.Image) or _is_one_array(pictures):
-            pictures = [pictures]  # type: ignore[list-item]
+            pictures = [pictures]
         return list(self.stream(pictures, min_confidence))  # type: ignore[arg-type]
 
     def stream(
