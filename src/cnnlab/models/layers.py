@@ -1,6 +1,5 @@
 """Layers that do what PyTorch's do, faster on a CPU."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,17 +11,9 @@ class Dropout(nn.Dropout):
         dropped = self.p * 256
         if not self.training or input.device.type != "cpu" or dropped % 1 or not 0 < self.p < 1:
             return super().forward(input)
-        seed = int(torch.randint(2**62, ()))  # NumPy's generator is three times as fast as torch's.
-        words = torch.from_numpy(np.random.SFC64(seed).random_raw(input.numel() // 8 + 1))
+        words = torch.empty(input.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
         kept = words.view(torch.uint8).ge_(int(dropped)).to(input.dtype).mul_(1 / (1 - self.p))
         return input * kept.as_strided(input.shape, torch.empty_like(input).stride())
-
-
-class Flatten(nn.Module):
-    """Channels last, as in Keras and in memory: PyTorch's order costs a transpose each way."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return maps.permute(0, 2, 3, 1).flatten(1)
 
 
 class Head(nn.Linear):

@@ -3,7 +3,7 @@
 from torch import nn
 
 from cnnlab.errors import check_flag, check_number
-from cnnlab.models.layers import Dropout, Flatten, Head
+from cnnlab.models.layers import Dropout, Head
 
 Shape = tuple[int, int, int]
 
@@ -43,7 +43,7 @@ class _Stack(nn.Sequential):
             self.add("dropout", Dropout(rate))
 
     def dense(self, units: int) -> None:
-        self.add_module("flatten", Flatten())
+        self.add_module("flatten", nn.Flatten())
         self.add("dense", nn.Linear(self._height * self._width * self._channels, units))
         self._channels = units
         self.relu()
