@@ -5,7 +5,18 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from making import ROOT, cli, metrics, photo_folder, rows, same_weights, shell, snapshot, start, weights
+from making import (
+    ROOT,
+    cli,
+    metrics,
+    photo_folder,
+    rows,
+    same_weights,
+    shell,
+    snapshot,
+    start,
+    weights,
+)
 
 from cnnlab.data.augment import Augment
 from cnnlab.models.recipe import Recipe
