@@ -1,12 +1,15 @@
 """Any timm backbone, with its own input size and normalisation, under a new head."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
 import timm
 import torch
+from huggingface_hub import constants
+from huggingface_hub.errors import HfHubHTTPError
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -31,6 +34,20 @@ def backbone_settings(name: str) -> Any:
         ]
         raise unknown("model.name", name, similar)
     return settings
+
+
+def _cached_weights(repository: str) -> str | None:
+    names = ("model.safetensors", "pytorch_model.bin")
+    found = (huggingface_hub.try_to_load_from_cache(repository, name) for name in names)
+    return next((file for file in found if isinstance(file, str)), None)
+
+
+def _knock(repository: str | None) -> None:
+    """Raise at once if the hub is out of reach: a download would keep retrying for a minute."""
+    if repository:
+        url = huggingface_hub.hf_hub_url(repository, "model.safetensors")
+        with suppress(HfHubHTTPError):  # Any answer will do.
+            huggingface_hub.get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
 
 
 class Pretrained(nn.Module):
@@ -66,13 +83,11 @@ class Pretrained(nn.Module):
             raise UserError(f"model.weights: {file} is not a file.")
         repository = backbone_settings(self.name).hf_hub_id
         # Asking the hub about weights that are already here would cost a round trip every run.
-        cached = repository and huggingface_hub.try_to_load_from_cache(
-            repository, "model.safetensors"
-        )
-        local = file or (cached if isinstance(cached, str) else None)
-        if not local:
-            console.print(f"Fetching the weights of {self.name}")
+        local = file or (_cached_weights(repository) if repository else None)
         try:
+            if not local:
+                console.print(f"Fetching the weights of {self.name}")
+                _knock(repository)
             overlay = {"file": os.fspath(local), "custom_load": False} if local else None
             self.backbone = timm.create_model(
                 self.name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay

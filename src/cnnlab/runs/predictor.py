@@ -57,8 +57,8 @@ class Predictor:
         ):
             pictures = [folder / photo for photo in list_folder(folder).photos]
         elif isinstance(pictures, str | os.PathLike | Image.Image) or _is_one_array(pictures):
-            pictures = [pictures]
-        return list(self.stream(pictures, min_confidence))  # type: ignore[arg-type]
+            pictures = [pictures]  # type: ignore[list-item]
+        return list(self.stream(pictures, min_confidence))
 
     def stream(
         self, pictures: Iterable[Picture], min_confidence: float = 0

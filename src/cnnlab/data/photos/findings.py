@@ -29,7 +29,7 @@ def describe_twins(photos: ImageSet, sides: np.ndarray, classes: list[str]) -> l
         kept = "" if straddling else " Each group stays on one side of the split."
         notes.append(
             f"{sum(map(len, families))} photos have an identical or near-identical twin, in"
-            f" {len(families)} groups.{kept}"
+            f" {len(families)} group{'s' * (len(families) > 1)}.{kept}"
         )
     if straddling:
         notes.append(
