@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from torch import nn
 from torchvision.models import DenseNet
 
+from cnnlab.models.fused import BatchNorm2d
 from cnnlab.models.layers import Head
 
 Shape = tuple[int, int, int]
@@ -72,4 +73,10 @@ def _with_head(layers: dict[str, nn.Module], width: int, class_count: int) -> nn
         "flatten": nn.Flatten(),
         "head": Head(width, class_count),
     }
-    return nn.Sequential(OrderedDict(layers | top))
+    network = nn.Sequential(OrderedDict(layers | top))
+    for name, layer in list(network.named_modules()):
+        if isinstance(layer, nn.BatchNorm2d):
+            ours = BatchNorm2d(layer.num_features)
+            ours.load_state_dict(layer.state_dict())
+            network.set_submodule(name, ours)
+    return network

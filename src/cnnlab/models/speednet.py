@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cnnlab.errors import check_number
+from cnnlab.models.fused import BatchNorm2d, FusingSequential
 from cnnlab.models.layers import Head
 
 
@@ -35,7 +36,7 @@ class Whitening(nn.Module):
         return functional.conv2d(images, self.filters, self.offsets)
 
 
-class ShiftOnlyNorm(nn.BatchNorm2d):
+class ShiftOnlyNorm(BatchNorm2d):
     """BatchNorm with its scale fixed at 1, and statistics that keep up with a short run."""
 
     def __init__(self, channels: int) -> None:
@@ -71,7 +72,7 @@ class SpeedNet(nn.Sequential):
         )
         before, side = 8 * image_shape[2], min(image_shape[:2]) - 1
         for number, filters in enumerate(widths, 1):
-            group = layers[f"group{number}"] = nn.Sequential()
+            group = layers[f"group{number}"] = FusingSequential()
             for position in range(1, depth + 1):
                 conv = nn.Conv2d(before, filters, 3, padding=1, bias=False)
                 nn.init.dirac_(conv.weight[:before])  # Passing the input through trains sooner.

@@ -3,12 +3,13 @@
 from torch import nn
 
 from cnnlab.errors import check_flag, check_number
+from cnnlab.models.fused import BatchNorm2d, FusingSequential
 from cnnlab.models.layers import Dropout, Head
 
 Shape = tuple[int, int, int]
 
 
-class _Stack(nn.Sequential):
+class _Stack(FusingSequential):
     """Numbers its layers (conv1, conv2, ...) and fits each to what the one before it gives."""
 
     def __init__(self, image_shape: tuple[int, int, int]) -> None:
@@ -34,7 +35,7 @@ class _Stack(nn.Sequential):
         self.add("relu", nn.ReLU(inplace=True))
 
     def norm(self) -> None:
-        kind = nn.BatchNorm1d if "flatten" in self._modules else nn.BatchNorm2d
+        kind = nn.BatchNorm1d if "flatten" in self._modules else BatchNorm2d
         self.add("norm", kind(self._channels))
 
     def dropout(self, rate: float) -> None:

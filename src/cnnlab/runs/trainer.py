@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import os
 import shutil
 import warnings
 from importlib.util import find_spec
@@ -36,6 +37,9 @@ def build_trainer(
     warnings.filterwarnings(
         "ignore", module=r"lightning\."
     )  # Tips about what is chosen on purpose here.
+    # Lightning sets this for the sake of forking, which cnnlab does not do. With it, every step of
+    # an optimiser looks for NVIDIA's library again.
+    os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
     devices, ranks = local_devices(settings), hardware.placement.ranks
     arguments: dict[str, Any] = {
         "max_epochs": epochs,
