@@ -6,6 +6,7 @@ from cnnlab.data.augment import Augment
 from cnnlab.data.digits import Digits
 from cnnlab.models.classifier import Classifier
 from cnnlab.models.recipe import Recipe
+from cnnlab.runs.averaging import MovingAverage
 
 pytestmark = [
     pytest.mark.gpu,
@@ -47,7 +48,7 @@ def test_a_step_never_waits_for_the_gpu():
         devices=1,
         max_epochs=1,
         precision="bf16-mixed",
-        callbacks=[Forbid()],
+        callbacks=[Forbid(), MovingAverage(0.99, torch.device("cuda"))],
         **quiet,
     )
     try:

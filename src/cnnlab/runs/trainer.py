@@ -8,13 +8,10 @@ import warnings
 from importlib.util import find_spec
 from typing import Any
 
-import torch
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import WeightAveraging
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
-from torch import Tensor
 
 from cnnlab.errors import UserError, unknown
 from cnnlab.runs.checkpoint import AtomicCheckpointIO
@@ -69,19 +66,6 @@ def build_trainer(
         return Trainer(**arguments)
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise UserError(f"Lightning refuses the trainer settings: {error}") from error
-
-
-def moving_average(decay: float, device: torch.device) -> Callback:
-    """An EMA that begins with a short memory, or a brief run would stay near its random start."""
-
-    def update(averages: list[Tensor], weights: list[Tensor], count: Tensor) -> None:
-        if averages[0].is_floating_point():
-            steps = int(count)
-            torch._foreach_lerp_(averages, weights, 1 - min(decay, (1 + steps) / (10 + steps)))
-        else:
-            torch._foreach_copy_(averages, weights)
-
-    return WeightAveraging(device, multi_avg_fn=update)
 
 
 def should_compile(setting: bool | str, hardware: Hardware, images_to_see: int) -> bool:

@@ -19,6 +19,7 @@ from cnnlab.models.ensemble import Ensemble
 from cnnlab.report.tensorboard import EventFile
 from cnnlab.runs import features
 from cnnlab.runs.assessment import Exam, assess, write_split
+from cnnlab.runs.averaging import MovingAverage
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.hardware import Hardware
@@ -26,7 +27,7 @@ from cnnlab.runs.progress import Progress
 from cnnlab.runs.ranks import from_all
 from cnnlab.runs.recorder import Recorder, best_epoch, has_stalled
 from cnnlab.runs.scoring import answer
-from cnnlab.runs.trainer import build_trainer, moving_average, should_compile
+from cnnlab.runs.trainer import build_trainer, should_compile
 
 
 @dataclass
@@ -82,7 +83,7 @@ class Training:
             self.folder, self.record, self.started, self._stage_scores, progress.print_epoch
         )
         callbacks = [progress, recorder] + (
-            [moving_average(config["ema"], self.hardware.device)] if config["ema"] else []
+            [MovingAverage(config["ema"], self.hardware.device)] if config["ema"] else []
         )
         thaws = classifier.thaw_epoch is not None
         trainer = build_trainer(trainer_settings, self.hardware, epochs, callbacks, thaws)
