@@ -1,12 +1,13 @@
 import pytest
 import torch
 from lightning.pytorch import Trainer
+from torchvision.models.densenet import _DenseBlock
 
 import cnnlab
 from cnnlab.data.digits import Digits
 from cnnlab.models.catalog import NETWORKS
 from cnnlab.models.classifier import Classifier
-from cnnlab.models.layers import Dropout
+from cnnlab.models.layers import Dropout, MaxPool
 
 
 def classifier(network, shape, classes=10, **options):
@@ -47,6 +48,21 @@ def test_dropout_drops_its_rate_and_keeps_the_mean(rate):
     dropped = Dropout(rate)(torch.ones(64, 7, 13, 13).contiguous(memory_format=torch.channels_last))
     assert (dropped == 0).float().mean() == pytest.approx(rate, abs=0.01)
     assert dropped.mean() == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("size", [(2, 2), (8, 6), (7, 3)])
+def test_pooling_without_gradients_is_pytorchs(size):
+    maps = torch.randn(3, 5, *size).contiguous(memory_format=torch.channels_last)
+    pooled = MaxPool()(maps)
+    assert torch.equal(pooled, torch.nn.functional.max_pool2d(maps, 2))
+    assert pooled.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_a_dense_block_has_torchvisions_weights_and_answers():
+    ours = classifier("densenet", (8, 8, 3)).network.denseblock1
+    theirs, maps = _DenseBlock(16, 24, 4, 12, 0), torch.randn(4, 24, 8, 8)
+    theirs.load_state_dict(ours.state_dict())
+    torch.testing.assert_close(ours(maps), theirs(maps), atol=1e-4, rtol=0)
 
 
 def test_evaluation_standardises_the_centre_crop_and_a_flat_image_stays_finite():

@@ -101,7 +101,12 @@ def test_two_processes_cannot_write_one_run():
 @pytest.mark.parametrize("devices", [1, 2])
 def test_a_run_large_enough_for_the_cpu_kernels_learns_and_resumes_exactly(devices):
     words = ["train", "model=cnn3block", "recipe=adam", f"batch_size={128 * devices}"]
-    words += ["trainer=ddp", "trainer.accelerator=cpu", f"trainer.devices={devices}", "report=false"]
+    words += [
+        "trainer=ddp",
+        "trainer.accelerator=cpu",
+        f"trainer.devices={devices}",
+        "report=false",
+    ]
     cli(*words, "epochs=6", "run_dir=unbroken")
     cli(*words, "epochs=2", "run_dir=run")
     cli("train", "resume=run", "epochs=6")

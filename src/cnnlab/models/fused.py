@@ -5,6 +5,8 @@ import sys
 import torch
 from torch import Tensor, nn
 
+from cnnlab.models.layers import is_eager_on_cpu
+
 _VALUES_THAT_REPAY_LOADING = 2**18  # In a layer's output. Small runs never import Numba.
 
 
@@ -33,7 +35,7 @@ class FusingSequential(nn.Sequential):
     """Trains [3x3 convolution, 2x2 pooling, any ReLU and dropout], or [ReLU, norm], as one step."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not self.training or not input.is_cpu or any(map(_is_hooked, self)):
+        if not (self.training and _may_use_kernels(input)) or any(map(_is_hooked, self)):
             return super().forward(input)
         layers = list(self)
         while layers:
@@ -63,13 +65,15 @@ def _pooled_convolution(
     return PooledConvolution.apply(inputs, *arguments), later
 
 
+def _may_use_kernels(inputs: Tensor) -> bool:
+    """Only on Linux do Numba and PyTorch share one OpenMP."""
+    return is_eager_on_cpu(inputs) and torch.is_grad_enabled() and sys.platform == "linux"
+
+
 def _kernels_suit(inputs: Tensor, weight: Tensor) -> bool:
     """Never depends on timing or on what is loaded, so that a resumed run computes the same."""
     return (
-        inputs.is_cpu
-        and sys.platform == "linux"  # Where Numba and PyTorch share one OpenMP.
-        and torch.is_grad_enabled()
-        and not torch.compiler.is_compiling()
+        _may_use_kernels(inputs)
         and inputs.numel() // inputs.shape[1] * len(weight) >= _VALUES_THAT_REPAY_LOADING
         and weight.dtype == torch.float32
         and _working_dtype(inputs) in (torch.float32, torch.bfloat16)

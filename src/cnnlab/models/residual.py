@@ -3,13 +3,12 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 from torchvision.models import DenseNet
 
 from cnnlab.models.fused import BatchNorm2d
-from cnnlab.models.layers import Head
-
-Shape = tuple[int, int, int]
+from cnnlab.models.layers import Head, Shape
 
 
 def resnet20(image_shape: Shape, class_count: int) -> nn.Module:
@@ -31,12 +30,23 @@ def densenet(image_shape: Shape, class_count: int) -> nn.Module:
     whole = DenseNet(growth_rate=12, block_config=(16, 16, 16), num_init_features=24)
     stem_names = {"conv0", "norm0", "relu0", "pool0"}
     layers = {
-        name: layer for name, layer in whole.features.named_children() if name not in stem_names
+        name: _DenseBlock(dict(layer.items())) if isinstance(layer, nn.ModuleDict) else layer
+        for name, layer in whole.features.named_children()
+        if name not in stem_names
     }
     stem = nn.Conv2d(image_shape[2], 24, 3, padding=1, bias=False)
     return _with_head(
         {"stem": stem, **layers, "relu": nn.ReLU()}, whole.classifier.in_features, class_count
     )
+
+
+class _DenseBlock(nn.ModuleDict):
+    """Grows one tensor. torchvision's keeps a list, and adds up its gradients piece by piece."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        for layer in self.values():
+            maps = torch.cat([maps, layer(maps)], 1)
+        return maps
 
 
 def _resnet(

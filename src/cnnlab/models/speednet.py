@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from cnnlab.errors import check_number
 from cnnlab.models.fused import BatchNorm2d, FusingSequential
-from cnnlab.models.layers import Head
+from cnnlab.models.layers import Head, MaxPool
 
 
 class Whitening(nn.Module):
@@ -78,7 +78,7 @@ class SpeedNet(nn.Sequential):
                 nn.init.dirac_(conv.weight[:before])  # Passing the input through trains sooner.
                 group.add_module(f"conv{position}", conv)
                 if position == 1 and side >= 6:
-                    group.add_module("pool", nn.MaxPool2d(2))
+                    group.add_module("pool", MaxPool())
                     side //= 2
                 group.add_module(f"norm{position}", ShiftOnlyNorm(filters))
                 group.add_module(f"act{position}", nn.GELU())

@@ -4,15 +4,13 @@ from torch import nn
 
 from cnnlab.errors import check_flag, check_number
 from cnnlab.models.fused import BatchNorm2d, FusingSequential
-from cnnlab.models.layers import Dropout, Head
-
-Shape = tuple[int, int, int]
+from cnnlab.models.layers import Dropout, Head, MaxPool, Shape
 
 
 class _Stack(FusingSequential):
     """Numbers its layers (conv1, conv2, ...) and fits each to what the one before it gives."""
 
-    def __init__(self, image_shape: tuple[int, int, int]) -> None:
+    def __init__(self, image_shape: Shape) -> None:
         super().__init__()
         self._height, self._width, self._channels = image_shape
 
@@ -28,7 +26,7 @@ class _Stack(FusingSequential):
 
     def pool(self) -> None:
         if min(self._height, self._width) > 1:
-            self.add("pool", nn.MaxPool2d(2))
+            self.add("pool", MaxPool())
             self._height, self._width = self._height // 2, self._width // 2
 
     def relu(self) -> None:
