@@ -14,6 +14,7 @@ from statistics import median
 from cnnlab.data.folders import default_data_dir
 
 PEERS = Path(__file__).resolve().parent / "peers"
+CNNLAB = [sys.executable, "-m", "cnnlab"]
 Timing = tuple[float, str]  # Seconds, and a remark.
 
 
@@ -37,15 +38,18 @@ class Bench:
     def ours(self, *words: str) -> Timing:
         self.last_run = Path(tempfile.mkdtemp(dir=self.scratch))
         where = [f"data_dir={self.data_dir}", f"run_dir={self.last_run}"]
-        seconds, _ = self.timed(sys.executable, "-m", "cnnlab", "train", *words, *where)
-        return seconds, f"accuracy {self.metrics()['test']['accuracy']:.2%}"
+        seconds, _ = self.timed(*CNNLAB, "train", *words, *where)
+        return seconds, self.accuracy()
+
+    def accuracy(self) -> str:
+        return f"accuracy {self.metrics()['test']['accuracy']:.2%}"
 
     def metrics(self) -> dict:
         return json.loads((self.last_run / "metrics.json").read_text())
 
     def our_epoch(self, *words: str) -> Timing:
         """A warm epoch of 45,000 + 5,000 images, scaled up to the peers' 50,000 + 10,000."""
-        self.ours("experiment=cifar10_cnn3block", "epochs=2", "report=false", *words)
+        self.ours("experiment=cifar10_cnn3block", "epochs=2", "report=false", "trainer=cpu", *words)
         epoch = self.metrics()["history"][-1]
         validation = epoch["val_seconds"]
         return (epoch["seconds"] - validation) * 50 / 45 + 2 * validation, self.metrics()[
@@ -61,22 +65,35 @@ class Bench:
         )
         return seconds, f"accuracy {float(accuracy):.2%}"
 
+    def our_warm_run(self, *words: str) -> Timing:
+        """The second trial of a sweep, which finds the device and any compiled code ready."""
+        sweep = Path(tempfile.mkdtemp(dir=self.scratch))
+        where = [f"data_dir={self.data_dir}", f"run_dir={sweep}"]
+        self.timed(*CNNLAB, "train", "-m", "seed=1,2", "report=false", *words, *where)
+        self.last_run = max(sweep.glob("*/metrics.json"), key=os.path.getmtime).parent
+        return self.metrics()["seconds"]["total"], self.accuracy()
+
+    def airbench(self, runs: int) -> Timing:
+        """One run is timed as a whole command. Of more, the last is timed alone."""
+        script, folder = PEERS / "airbench_94.py", self.scratch / "airbench"
+        if not folder.exists():
+            self.timed(self.peer_python, script, self.data_dir, folder, 0)
+        whole, printed = self.timed(self.peer_python, script, self.data_dir, folder, runs)
+        last, accuracy = map(float, printed.split())
+        return whole if runs == 1 else last, f"accuracy {accuracy:.2%}"
+
     def predict(self, *command: object) -> Timing:
         return self.timed(*command)[0], ""
 
     def contests(self) -> dict[str, dict[str, Callable[[], Timing]]]:
         """In each, the first is the one that the others are measured against."""
         photos = ["data=photos", f"data.path={self.photos}"]
+        on_gpu = ["experiment=cifar10_94", "trainer.accelerator=cuda"]
 
         def our_prediction() -> Timing:
             self.ours(*photos)
             return self.predict(
-                sys.executable,
-                "-m",
-                "cnnlab",
-                "predict",
-                f"checkpoint={self.last_run}",
-                f"input={self.photos}",
+                *CNNLAB, "predict", f"checkpoint={self.last_run}", f"input={self.photos}"
             )
 
         return {
@@ -104,12 +121,26 @@ class Bench:
                     self.last_run / "checkpoints/best.ckpt",
                 ),
             },
+            "gpu-warm": {
+                "cnnlab": lambda: self.our_warm_run(*on_gpu, "compile=true"),
+                "airbench": lambda: self.airbench(2),
+                "cnnlab, not compiled": lambda: self.our_warm_run(*on_gpu),
+            },
+            "gpu-cold": {
+                "cnnlab": lambda: self.ours(*on_gpu),
+                "airbench": lambda: self.airbench(1),
+            },
         }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("contests", nargs="*", default=["epoch", "photos", "weather", "predict"])
+    parser.add_argument(
+        "contests",
+        nargs="*",
+        default=["epoch", "photos", "weather", "predict"],
+        help="any of epoch, photos, weather and predict, which are the default; gpu-warm; gpu-cold",
+    )
     parser.add_argument("--peers", default=sys.executable, help="a Python that has the bench extra")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
@@ -132,7 +163,11 @@ def main() -> None:
         listed = subprocess.check_output([options.peers, "-m", "pip", "freeze"], text=True).split()
         print(
             " peers:",
-            *(p for p in listed if p.startswith(("keras=", "tensorflow", "fastai=", "torch="))),
+            *(
+                p
+                for p in listed
+                if p.startswith(("airbench", "fastai=", "keras=", "tensorflow", "torch="))
+            ),
         )
 
 
