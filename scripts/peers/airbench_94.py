@@ -18,7 +18,7 @@ for side, pattern in (("train", "data_batch_*.bin"), ("test", "test_batch.bin"))
         images, labels = map(torch.from_numpy, cifar_arrays.read(data_dir, pattern))
         torch.save({"images": images, "labels": labels, "classes": list(range(10))}, file)
 
-# A sweep's trials share their images, so reading them is off the clock here too.
+# A sweep's trials share their images, so the loaders that we can make are made off the clock.
 train = airbench.CifarLoader(
     "cifar10", batch_size=hyp["opt"]["batch_size"], aug=hyp["aug"], altflip=True
 )

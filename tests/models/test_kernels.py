@@ -79,6 +79,13 @@ def test_batch_norm_finds_a_small_variance_about_a_large_mean():
     assert output.std((0, 2, 3)).tolist() == pytest.approx([1] * 4, abs=1e-3)
 
 
+def test_batch_norm_finds_the_variance_of_maps_that_are_almost_all_background():
+    norm, maps = BatchNorm2d(8, momentum=1), torch.full((512, 8, 32, 32), 0.1)
+    maps[0, :, 16, 16] = maps[:, :, 3, 3] = 7.3
+    norm(maps)
+    torch.testing.assert_close(norm.running_var, maps.var((0, 2, 3)), rtol=1e-3, atol=0)
+
+
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -157,3 +164,17 @@ print("numba" in sys.modules, torch.get_num_threads())
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert printed.split() == ["False", "True", "1"]
+
+
+def test_a_damaged_cache_of_kernels_changes_no_result(monkeypatch, tmp_path):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    program = """
+import torch
+from cnnlab.models.fused import BatchNorm2d
+print(BatchNorm2d(4)(torch.arange(2.0**18).view(64, 4, 32, 32)).max().item())
+"""
+    first = subprocess.check_output([sys.executable, "-c", program])
+    indexes = list(tmp_path.rglob("*.nbi"))
+    for index in indexes:
+        index.write_bytes(b"")
+    assert indexes and subprocess.check_output([sys.executable, "-c", program]) == first

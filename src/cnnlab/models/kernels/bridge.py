@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
@@ -22,11 +23,16 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(function)
     def run(*arguments: Any) -> None:
+        nonlocal compiled
         threads = torch.get_num_threads()
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         if torch.get_num_threads() != threads:  # Numba's start overwrites OpenMP's setting.
             torch.set_num_threads(threads)
-        compiled(*arguments)
+        try:
+            compiled(*arguments)
+        except (OSError, EOFError, UnpicklingError):  # A full or damaged cache must not end a run.
+            compiled = numba.njit(parallel=True)(function)
+            compiled(*arguments)
 
     return run
 

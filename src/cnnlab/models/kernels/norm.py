@@ -24,9 +24,9 @@ class BatchNormalization(Function):
     ) -> tuple[Tensor, np.ndarray]:
         inputs = inputs.contiguous(memory_format=torch.channels_last)
         count, _, height, width = inputs.shape
-        # Measuring from one of the values keeps the variance from cancelling against the mean.
-        pivot = inputs[0, :, height // 2, width // 2].detach().float().numpy()
-        pivot = pivot.clip(min=0) if rectify else pivot
+        # Measuring from near the mean keeps the variance from cancelling against it.
+        sample = inputs[:, :, height // 2, width // 2].detach().float().numpy()
+        pivot = (sample.clip(min=0) if rectify else sample).mean(0)
         maps = by_pixel(inputs)
         offset, square = _means(maps, maps, pivot, rectify, False)
         variance = (square - offset**2).clip(min=0)
