@@ -2,4 +2,10 @@
 # The default with finetune=.
 epochs: 8
 lr: 0.001
-recipe: {optimizer: adamw, weight_decay: 0.01, schedule: cosine, warmup: 0.1, label_smoothing: 0.05}
+recipe:
+  optimizer: adamw
+  weight_decay: 0.01
+  fixed_statistics: true
+  schedule: cosine
+  warmup: 0.1
+  label_smoothing: 0.05

@@ -7,6 +7,7 @@ recipe:
   optimizer: adamw
   weight_decay: 0.01
   layer_decay: 0.7
+  fixed_statistics: true
   schedule: one_cycle
   label_smoothing: 0.05
   keep: loss

@@ -245,6 +245,31 @@ def test_unfreezing_trains_the_backbone(photos, backbone, photo_run):
     assert rows("run/suspect_labels.csv") == rows(photo_run / "suspect_labels.csv")
 
 
+@pytest.mark.parametrize(
+    ("words", "is_kept"),
+    [
+        ("recipe=unfreeze", True),
+        ("thaw_epoch=1", True),
+        ("finetune={run}", True),
+        ("recipe=unfreeze recipe.fixed_statistics=false", False),
+    ],
+)
+def test_a_learning_backbone_keeps_its_statistics(photos, backbone, photo_run, words, is_kept):
+    words = [*words.format(run=photo_run).split(), *backbone * ("finetune" not in words)]
+    cli(
+        "train",
+        "data=photos",
+        f"data.path={photos}",
+        *words,
+        "epochs=2",
+        "report=false",
+        "run_dir=run",
+    )
+    before, after, norm = weights(photo_run), weights("run"), "network.backbone.bn1"
+    assert not torch.equal(before[f"{norm}.weight"], after[f"{norm}.weight"])
+    assert torch.equal(before[f"{norm}.running_var"], after[f"{norm}.running_var"]) == is_kept
+
+
 def test_the_mnist_experiment_reaches_the_tutorials_accuracy_and_fine_tunes_on_mnist_c(real_data):
     common = [f"data_dir={real_data}", "report=false"]
     cli("train", "experiment=mnist", *common, "run_dir=base")

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import torch
 from lightning.pytorch import LightningModule
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from cnnlab.errors import UserError, check_flag
@@ -127,6 +127,11 @@ class Classifier(LightningModule):
         self.scores = {}
         self.train()  # `fit` keeps the mode that a module came in.
         self._hold_frozen(self.thaw_epoch is None or self.current_epoch < self.thaw_epoch)
+        if self.recipe.fixed_statistics and self.blueprint.network == "pretrained":
+            # The head was fitted to the features that these statistics give.
+            for layer in self.network.modules():
+                if isinstance(layer, nn.BatchNorm2d):
+                    layer.training = False
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         trainer = self.trainer

@@ -16,6 +16,7 @@ class Recipe:
     adam_ratio: float = 0.25
     renormalize: bool = False
     layer_decay: float = 1
+    fixed_statistics: bool = False
     schedule: str = "constant"
     warmup: float = 0
     step_epochs: int = 10
@@ -32,6 +33,7 @@ class Recipe:
         )
         check_choice("recipe.keep", self.keep, ["accuracy", "loss", "last"])
         check_flag("recipe.renormalize", self.renormalize)
+        check_flag("recipe.fixed_statistics", self.fixed_statistics)
         for name in ("weight_decay", "eps", "adam_ratio"):
             check_number(f"recipe.{name}", getattr(self, name))
         for name in ("layer_decay", "step_factor"):
