@@ -151,12 +151,13 @@ def main() -> None:
             rounds = [
                 {name: run() for name, run in entrants.items()} for _ in range(options.rounds)
             ]
-            medians = {name: median(timings[name][0] for timings in rounds) for name in entrants}
+            times = {name: [timings[name][0] for timings in rounds] for name in entrants}
+            medians = {name: median(seconds) for name, seconds in times.items()}
             print(f"\n{contest}: median of {options.rounds}")
             for name, seconds in medians.items():
                 print(
                     f"  {name:22}{seconds:7.1f} s {seconds / medians['cnnlab']:6.2f}x "
-                    f" {rounds[-1][name][1]}",
+                    f" ({min(times[name]):.1f} to {max(times[name]):.1f}) {rounds[-1][name][1]}",
                     flush=True,
                 )
         print("\n", bench.metrics()["hardware"], bench.metrics()["versions"])
