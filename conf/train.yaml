@@ -55,7 +55,6 @@ recipe:
   adam_ratio: 0.25
   renormalize: false
   layer_decay: 1
-  fixed_statistics: false
   schedule: constant
   warmup: 0
   step_epochs: 10
