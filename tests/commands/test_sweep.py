@@ -112,3 +112,11 @@ def test_a_lead_within_the_spread_of_seeds_is_noise(digits_run):
         for lr, right in ((1, 190), (1, 100), (2, 160), (2, 100))
     ]
     assert "could be noise" in rank(runs)[0].verdict
+
+
+def test_trials_keep_the_first_releases_folder_names_so_that_its_sweeps_continue():
+    cli("train", "-m", "model=mnist_cnn", "epochs=1", "seed=0,1", "report=false", "run_dir=sweep")
+    assert sorted(trial.name for trial in Path("sweep").glob("seed-*")) == [
+        "seed-0_89102e",
+        "seed-1_1e25ac",
+    ]
