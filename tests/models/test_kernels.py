@@ -13,6 +13,7 @@ from torch.nn import functional
 from cnnlab.models import fused
 from cnnlab.models.classifier import Classifier
 from cnnlab.models.fused import BatchNorm2d, FusingSequential
+from cnnlab.models.layers import MaxPool
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the kernels are for Linux")
 
@@ -54,7 +55,7 @@ def test_a_pooled_convolution_of_any_shape_is_pytorchs(seed):
     torch.set_num_threads(int(draw.integers(1, 6)))
     channels, filters = int(draw.choice([1, 3, 16, 24, 32, 50, 80])), int(draw.integers(1, 70))
     conv = nn.Conv2d(channels, filters, 3, padding=seed % 2, bias=seed % 3 > 0)
-    network = FusingSequential(conv, nn.MaxPool2d(2), *[nn.ReLU()] * (seed % 5 > 0))
+    network = FusingSequential(conv, MaxPool(), *[nn.ReLU()] * (seed % 5 > 0))
     inputs = torch.randn(draw.integers(1, 12), channels, *draw.integers(4, 8 + seed, size=2))
     if seed % 7:
         inputs = inputs.contiguous(memory_format=torch.channels_last).requires_grad_()
@@ -107,7 +108,7 @@ def test_whole_networks_give_the_same_logits_and_statistics(name, options):
 @pytest.mark.parametrize("rate", [0.125, 0.3])
 def test_dropout_is_fair_and_fresh_and_the_gradients_follow_its_mask(rate):
     conv = nn.Conv2d(16, 32, 3)
-    network = FusingSequential(conv, nn.MaxPool2d(2), nn.Dropout(rate))
+    network = FusingSequential(conv, MaxPool(), nn.Dropout(rate))
     inputs = torch.randn(64, 16, 18, 18, requires_grad=True)
     output, again = network(inputs), network(inputs)
     dropped = (output == 0).float()
@@ -125,7 +126,7 @@ def test_dropout_is_fair_and_fresh_and_the_gradients_follow_its_mask(rate):
 
 
 def test_dropout_depends_on_the_seed_and_not_on_the_threads():
-    network = FusingSequential(nn.Conv2d(16, 8, 3), nn.MaxPool2d(2), nn.Dropout(0.5))
+    network = FusingSequential(nn.Conv2d(16, 8, 3), MaxPool(), nn.Dropout(0.5))
     inputs, masks = torch.randn(7, 16, 10, 10), []
     for threads in (1, 3):
         torch.set_num_threads(threads)
@@ -138,13 +139,35 @@ def test_dropout_depends_on_the_seed_and_not_on_the_threads():
 def test_a_nan_reaches_the_output_so_that_divergence_is_seen(bf16):
     inputs = torch.randn(2, 16, 6, 6)
     inputs[1, 0, 5, 5] = torch.nan  # Only the last corner of the last cell sees it.
-    pooled = FusingSequential(nn.Conv2d(16, 4, 3), nn.MaxPool2d(2), nn.ReLU())
+    pooled = FusingSequential(nn.Conv2d(16, 4, 3), MaxPool(), nn.ReLU())
     for network in (pooled, FusingSequential(nn.ReLU(), BatchNorm2d(16))):
         assert results(network, inputs, bf16)[0].isnan().any()
 
 
+@pytest.mark.parametrize(
+    ("conv", "pool"),
+    [
+        ({"kernel_size": 5}, {}),
+        ({"stride": 2}, {}),
+        ({"dilation": 2}, {}),
+        ({"groups": 2}, {}),
+        ({"padding": "same"}, {}),
+        ({"padding": (0, 1)}, {}),
+        ({"padding": 1, "padding_mode": "reflect"}, {}),
+        ({}, {"kernel_size": 3}),
+        ({}, {"stride": 1}),
+        ({}, {"ceil_mode": True}),
+    ],
+)
+def test_a_swapped_in_layer_of_another_geometry_is_left_to_pytorch(conv, pool):
+    pooling = nn.MaxPool2d(**{"kernel_size": 2} | pool) if pool else MaxPool()
+    network = FusingSequential(nn.Conv2d(16, 8, **{"kernel_size": 3} | conv), pooling)
+    inputs = torch.randn(2, 16, 13, 13, requires_grad=True)
+    assert assert_same_as_pytorch(network, inputs).startswith("MaxPool2D")
+
+
 def test_a_hooked_layer_is_called():
-    network, seen = FusingSequential(nn.Conv2d(3, 4, 3), nn.MaxPool2d(2)), []
+    network, seen = FusingSequential(nn.Conv2d(3, 4, 3), MaxPool()), []
     network[0].register_forward_hook(lambda layer, inputs, output: seen.append(output.shape))
     network(torch.rand(2, 3, 8, 8))
     assert seen == [(2, 4, 6, 6)]

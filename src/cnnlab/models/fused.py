@@ -5,7 +5,7 @@ import sys
 import torch
 from torch import Tensor, nn
 
-from cnnlab.models.layers import is_eager_on_cpu
+from cnnlab.models.layers import MaxPool, is_eager_on_cpu
 
 _VALUES_THAT_REPAY_LOADING = 2**18  # In a layer's output. Small runs never import Numba.
 
@@ -40,7 +40,7 @@ class FusingSequential(nn.Sequential):
         layers = list(self)
         while layers:
             match layers:
-                case [nn.Conv2d() as conv, nn.MaxPool2d(), *rest] if _sparse_suits(input, conv):
+                case [nn.Conv2d() as conv, MaxPool(), *rest] if _sparse_suits(input, conv):
                     input, layers = _pooled_convolution(input, conv, rest)
                 case [nn.ReLU(), BatchNorm2d() as norm, *layers]:
                     input = norm(input, rectify=True)
@@ -81,9 +81,14 @@ def _kernels_suit(inputs: Tensor, weight: Tensor) -> bool:
 
 
 def _sparse_suits(inputs: Tensor, conv: nn.Conv2d) -> bool:
-    """Intel's matrix unit does dense bf16 at many times the rate of the vector units."""
-    return _kernels_suit(inputs, conv.weight) and not (
-        _working_dtype(inputs) == torch.bfloat16 and torch.cpu._is_amx_tile_supported()
+    """The kernels check no bounds, so they take only the geometry that they were written for."""
+    geometry = conv.kernel_size, conv.stride, conv.dilation, conv.groups, conv.padding_mode
+    return (
+        geometry == ((3, 3), (1, 1), (1, 1), 1, "zeros")
+        and conv.padding in ((0, 0), (1, 1))
+        and _kernels_suit(inputs, conv.weight)
+        # Intel's matrix unit does dense bf16 at many times the rate of the vector units.
+        and not (_working_dtype(inputs) == torch.bfloat16 and torch.cpu._is_amx_tile_supported())
     )
 
 
