@@ -1,6 +1,7 @@
 import functools
 import http.server
 import os
+import socket
 import threading
 from pathlib import Path
 
@@ -71,6 +72,15 @@ def photo_run(tmp_path_factory, photos, backbone):
     run = tmp_path_factory.mktemp("photo") / "run"
     cli("train", "data=photos", f"data.path={photos}", *backbone, f"run_dir={run}")
     return run
+
+
+@pytest.fixture
+def port():
+    """A port for a child process to listen on. Bound but not listening, it goes to nobody else."""
+    with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 @pytest.fixture

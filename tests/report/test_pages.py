@@ -1,5 +1,4 @@
 import shutil
-import socket
 import sys
 import urllib.error
 import urllib.request
@@ -94,10 +93,7 @@ def test_every_figure_is_a_file_and_is_in_tensorboard(digits_run):
     )
 
 
-def test_tensorboards_hparams_tab_shows_real_metrics(page, digits_run):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-
+def test_tensorboards_hparams_tab_shows_real_metrics(page, digits_run, port):
     def has_loaded():
         try:
             return (

@@ -24,9 +24,29 @@ def on(ranks):
     return ["trainer=ddp", "trainer.accelerator=cpu", f"trainer.devices={ranks}"]
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
+def slurm_task(number, port):
+    settings = {
+        "SLURM_NTASKS": 2,
+        "SLURM_STEP_NUM_TASKS": 2,
+        "SLURM_NTASKS_PER_NODE": 2,
+        "SLURM_NNODES": 1,
+        "SLURM_PROCID": number,
+        "SLURM_LOCALID": number,
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": port,
+    }
+    return os.environ | {name: str(value) for name, value in settings.items()}
+
+
+def assert_all_succeed(processes):
+    """The leader comes first. If it fails, the others would wait half an hour for it."""
+    try:
+        for process in processes:
+            printed = process.communicate(timeout=200)[0]
+            assert process.returncode == 0, printed
+    finally:
+        for process in processes:
+            process.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -48,38 +68,35 @@ def assert_same_as_alone(alone):
 
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_ranks_make_the_same_updates_as_one_process(alone, ranks):
-    assert shell(*EXACT, *on(ranks)).count("Test accuracy") == 1
+    scratch = Path("temporary files").absolute()
+    scratch.mkdir()
+    printed = shell(*EXACT, *on(ranks), env=os.environ | {"TMPDIR": str(scratch)})
+    assert printed.count("Test accuracy") == 1 and not list(scratch.glob("cnnlab-*"))
     assert_same_as_alone(alone)
 
 
-def test_two_torchrun_nodes_make_one_run(alone):
+def test_two_torchrun_nodes_make_one_run(alone, port):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
-    launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
     nodes = [
         start(*EXACT, *on(1), command=[*launcher, f"--node-rank={n}", "-m", "cnnlab"])
         for n in (0, 1)
     ]
-    printed = [node.communicate(timeout=200)[0] for node in nodes]
-    assert [node.returncode for node in nodes] == [0, 0], printed
+    assert_all_succeed(nodes)
     assert_same_as_alone(alone)
 
 
-def test_two_tasks_in_slurms_environment_make_one_run(alone):
-    job = {
-        "SLURM_NTASKS": 2,
-        "SLURM_STEP_NUM_TASKS": 2,
-        "SLURM_NTASKS_PER_NODE": 2,
-        "SLURM_NNODES": 1,
-    }
-    job |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
-    settings = [job | {"SLURM_PROCID": n, "SLURM_LOCALID": n} for n in (0, 1)]
-    tasks = [
-        start(*EXACT, *on(2), env=os.environ | {k: str(v) for k, v in own.items()})
-        for own in settings
-    ]
-    printed = [task.communicate(timeout=200)[0] for task in tasks]
-    assert [task.returncode for task in tasks] == [0, 0], printed
+def test_two_tasks_in_slurms_environment_make_one_run(alone, port):
+    assert_all_succeed([start(*EXACT, *on(2), env=slurm_task(n, port)) for n in (0, 1)])
     assert_same_as_alone(alone)
+
+
+def test_a_taken_port_is_an_error_that_names_it():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        printed = shell(*EXACT, *on(2), env=slurm_task(0, port), status=1)
+    assert "another MASTER_PORT" in printed and str(port) in printed
+    assert not Path("logs").exists()
 
 
 @pytest.mark.parametrize("ranks", [2, 3])

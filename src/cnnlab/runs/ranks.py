@@ -1,8 +1,9 @@
 """One job on several processes: started here, or from outside by torchrun or SLURM."""
 
 import os
-import socket
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 from cnnlab.console import console
@@ -47,7 +48,7 @@ def own_device(trainer: dict[str, Any]) -> int:
     return local_devices(trainer)[int(os.environ["LOCAL_RANK"]) if started_outside() else 0]
 
 
-def join(trainer: dict[str, Any]) -> bool:
+def join(trainer: dict[str, Any], meeting_file: str | None = None) -> bool:
     """Join the other ranks. Returns whether this one leads, and so prints and writes."""
     import torch
 
@@ -56,9 +57,18 @@ def join(trainer: dict[str, Any]) -> bool:
     on_gpus = device_type(trainer["accelerator"]) == "cuda"
     if on_gpus:
         torch.cuda.set_device(own_device(trainer))
-    torch.distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo")
-    console.quiet |= torch.distributed.get_rank() > 0
-    return torch.distributed.get_rank() == 0
+    rank, count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    store = torch.distributed.FileStore(meeting_file, count) if meeting_file else None
+    try:
+        torch.distributed.init_process_group(
+            "cpu:gloo,cuda:nccl" if on_gpus else "gloo", rank=rank, world_size=count, store=store
+        )
+    except torch.distributed.DistNetworkError as error:
+        raise UserError(
+            f"The ranks cannot meet. Check MASTER_ADDR, or set another MASTER_PORT. {error}"
+        ) from error
+    console.quiet |= rank > 0
+    return rank == 0
 
 
 def leave() -> None:
@@ -84,11 +94,11 @@ def spawn(work: Callable[..., None], trainer: dict[str, Any], *arguments: Any) -
     from torch import multiprocessing
 
     count, errors = len(local_devices(trainer)), multiprocessing.get_context("spawn").SimpleQueue()
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    # The ranks meet in a file: a port that is free now may be taken by the time they have started.
+    scratch = tempfile.TemporaryDirectory(prefix="cnnlab-")
     setting = (
         count,
-        port,
+        str(Path(scratch.name, "ranks")),
         max(1, torch.get_num_threads() // count),
         console.quiet,
         trainer,
@@ -110,6 +120,7 @@ def spawn(work: Callable[..., None], trainer: dict[str, Any], *arguments: Any) -
         for process in group.processes:
             process.kill()
             process.join()
+        scratch.cleanup()
 
 
 class RankDied(UserError):
@@ -121,13 +132,12 @@ def _rank(
 ) -> None:
     import torch
 
-    count, port, threads, console.quiet, trainer, errors = setting
+    count, meeting_file, threads, console.quiet, trainer, errors = setting
     _describe_rank(rank, count, rank, count)
-    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
     torch.set_num_threads(threads)
     raise_on_signals()
     try:
-        join(trainer)
+        join(trainer, meeting_file)
         work(*arguments)
         leave()
     except (UserError, OSError) as error:
