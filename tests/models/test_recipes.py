@@ -98,3 +98,10 @@ def test_mixed_labels_still_teach():
         "report=false",
     )
     assert metrics("run")["test"]["accuracy"] > 0.9
+
+
+def test_a_run_of_a_few_steps_is_scored_with_statistics_that_fit_its_weights(photos):
+    words = ["data=photos", f"data.path={photos}", "model=cnn3block", "data.size=32"]
+    cli("train", *words, "epochs=5", "report=false", "run_dir=run")
+    found = metrics("run")
+    assert found["history"][-1]["val_accuracy"] > 0.9 and found["test"]["accuracy"] > 0.9

@@ -27,6 +27,7 @@ from cnnlab.runs.progress import Progress
 from cnnlab.runs.ranks import from_all
 from cnnlab.runs.recorder import Recorder, best_epoch, has_stalled
 from cnnlab.runs.scoring import answer
+from cnnlab.runs.statistics import QuickStatistics
 from cnnlab.runs.trainer import build_trainer, should_compile
 
 
@@ -85,8 +86,6 @@ class Training:
         callbacks = [progress, recorder] + (
             [MovingAverage(config["ema"], self.hardware.device)] if config["ema"] else []
         )
-        thaws = classifier.thaw_epoch is not None
-        trainer = build_trainer(trainer_settings, self.hardware, epochs, callbacks, thaws)
         to_see = len(self.data.members(0, epochs)) * (epochs - len(history))
         if should_compile(
             config["compile"], self.hardware, 0 if self.data.features_until else to_see
@@ -95,6 +94,11 @@ class Training:
             classifier.compiled = torch.compile(
                 classifier.forward, mode="reduce-overhead", dynamic=False
             )
+        follows_keras = classifier.blueprint.keras and not config["finetune"]
+        if not (follows_keras or classifier.compiled):  # Each momentum would be compiled anew.
+            callbacks.append(QuickStatistics(classifier.network))
+        thaws = classifier.thaw_epoch is not None
+        trainer = build_trainer(trainer_settings, self.hardware, epochs, callbacks, thaws)
         if self.hardware.is_leader:
             self.folder.write_config(config)
             write_split(self.data.splits, self.folder)
