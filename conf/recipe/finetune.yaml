@@ -1,5 +1,5 @@
 # @package _global_
-# The default with finetune=.
+# The default with finetune=, for a network that was trained from scratch.
 epochs: 8
 lr: 0.001
 recipe:

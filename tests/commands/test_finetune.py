@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from making import cli, metrics, mnist_c_folder, photo_folder, rows, snapshot, weights
 
 
@@ -76,6 +77,18 @@ def test_a_corrected_sheet_applies_to_the_sources_photos_and_not_to_others(photo
     photo_folder("other", {"red": 3, "green": 3}, seed=1)
     cli("evaluate", "checkpoint=run", "data.path=other", "report=false", "run_dir=out")
     assert {row["label"] for row in rows("out/predictions.csv")} == {"green"}
+
+
+def test_the_usual_recipe_follows_the_kind_of_source(digits_run, photo_run):
+    def recipe(*words):
+        return yaml.safe_load(cli("train", *words, "--cfg", "job"))["choices"]["recipe"]
+
+    assert recipe(f"finetune={digits_run}") == "finetune"
+    assert recipe(f"finetune={photo_run}/checkpoints/last.ckpt") == "unfreeze"
+    assert recipe(f"finetune={photo_run}", "recipe=finetune") == "finetune"
+    cli("train", "-m", f"finetune={photo_run}", "seed=0,1", "epochs=1", "report=false", "run_dir=m")
+    trials = [yaml.safe_load(file.read_text()) for file in Path("m").glob("*/config.yaml")]
+    assert [trial["choices"]["recipe"] for trial in trials] == ["unfreeze", "unfreeze"]
 
 
 def test_the_model_cannot_be_exchanged(digits_run):

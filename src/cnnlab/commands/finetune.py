@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from cnnlab.commands import wiring
-from cnnlab.commands.config import Config, forget_old_labels, require
-from cnnlab.commands.overrides import typed_keys
+from cnnlab.commands.config import Config, compose, forget_old_labels, require
+from cnnlab.commands.overrides import key_of, to_overrides, typed_keys, values_of
 from cnnlab.commands.usage import Request
 from cnnlab.errors import UserError
 
@@ -19,7 +19,20 @@ def for_fine_tuning(request: Request) -> Request:
         return request
     if "data" not in typed:
         words = [f"++{word}" if word.startswith("data.") else word for word in words]
-    return replace(request, words=words if "recipe" in typed else [*words, "recipe=finetune"])
+    request = replace(request, words=words)
+    if "recipe" in typed:
+        return request
+    return replace(request, words=[*words, f"recipe={_usual_recipe(request)}"])
+
+
+def _usual_recipe(request: Request) -> str:
+    """On a backbone, the rate of `finetune` ends below training the head alone."""
+    if not request.multirun:  # A typing error should show before PyTorch is imported.
+        compose(replace(request, words=[*request.words, "recipe=finetune"]))
+    paths = values_of({key_of(word): word for word in to_overrides(request)}["finetune"])
+    sources = wiring.open_checkpoints({"checkpoint": paths}) if all(paths) else []
+    networks = {source.blueprint["network"] for source in sources}
+    return "unfreeze" if networks == {"pretrained"} else "finetune"
 
 
 def inherit_from_source(config: Config, request: Request) -> Config:

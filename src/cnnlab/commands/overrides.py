@@ -61,8 +61,11 @@ def is_sweep(override: str) -> bool:
 
 
 def value_of(override: str) -> Any:
-    value = _values(override)[0]
-    return value.replace(r"\${", "${") if isinstance(value, str) else value
+    return values_of(override)[0]
+
+
+def values_of(override: str) -> list[Any]:
+    return [v.replace(r"\${", "${") if isinstance(v, str) else v for v in _values(override)]
 
 
 def _values(override: str) -> list[Any]:
