@@ -1,13 +1,14 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 import torch
-from making import ROOT, cli, metrics, photo_folder, picture, rows, save
+from making import ROOT, cli, metrics, photo_folder, picture, rows, save, shell
 from PIL import Image
 
 import cnnlab
@@ -220,3 +221,10 @@ def test_a_run_of_format_1_still_opens_whole():
     cli("train", f"finetune={run}", "epochs=1", "report=false")
     cli("train", f"resume={run}", "epochs=5")
     assert len(metrics(run)["history"]) == 5
+
+
+def test_predicting_does_not_wait_for_lightning_or_torchvision(digits_run, photos):
+    words = ["predict", f"checkpoint={digits_run}", f"input={photos}/red/0.jpg"]
+    printed = shell(*words, command=[sys.executable, "-X", "importtime", "-m", "cnnlab"])
+    assert " cnnlab.runs.predictor\n" in printed and "runners-up" in printed
+    assert " lightning." not in printed and " torchvision." not in printed

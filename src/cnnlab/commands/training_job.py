@@ -11,9 +11,8 @@ import torch
 
 from cnnlab.commands import wiring
 from cnnlab.commands.config import Config, recipe_of
-from cnnlab.data.images import Splits, to_unit_range
+from cnnlab.data.images import NO_MARKS, Splits, to_unit_range
 from cnnlab.data.module import ImageData
-from cnnlab.data.photos.marks import NO_MARKS
 from cnnlab.errors import UserError
 from cnnlab.models.classifier import Classifier
 from cnnlab.models.freezing import carry_over

@@ -1,8 +1,10 @@
 """Building the objects that a config names, and running a job on its devices."""
 
 import gc
+import importlib
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -13,7 +15,7 @@ import hydra
 from cnnlab.commands.config import Config, require
 from cnnlab.errors import UserError, untrusted
 from cnnlab.runs import ranks
-from cnnlab.runs.folder import RunFolder, logs_folder
+from cnnlab.runs.folder import RunFolder, checkpoint_file, logs_folder
 
 if TYPE_CHECKING:
     from cnnlab.data.module import ImageData
@@ -21,19 +23,19 @@ if TYPE_CHECKING:
     from cnnlab.runs.hardware import Hardware
 
 
-def start_torch() -> None:
-    """Import the slow libraries, out of sight of the collector, which would keep scanning them."""
-    if not gc.get_freeze_count():
-        os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+def start_torch(library: str = "lightning.pytorch") -> None:
+    """Import a slow library, out of sight of the collector, which would keep scanning it."""
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if library not in sys.modules:
         gc.disable()
         try:
-            import lightning.pytorch  # noqa: F401
-
-            from cnnlab.runs.hardware import keep_freed_memory
+            importlib.import_module(library)
         finally:
             gc.freeze()
             gc.enable()
-        keep_freed_memory()
+    from cnnlab.runs.hardware import keep_freed_memory
+
+    keep_freed_memory()
 
 
 def build(group: str, node: Config, base: type, **more: Any) -> Any:
@@ -94,10 +96,14 @@ def hardware_for(config: Config) -> "Hardware":
 
 def open_checkpoints(config: Config) -> list["Checkpoint"]:
     paths = require(config, "checkpoint", "RUN, a run folder or a .ckpt file")
-    start_torch()
+    files = list(map(checkpoint_file, paths if isinstance(paths, list) else [paths]))
+    start_torch("torch")
     from cnnlab.runs.checkpoint import Checkpoint
 
-    return [Checkpoint.open(path) for path in (paths if isinstance(paths, list) else [paths])]
+    checkpoints = list(map(Checkpoint.open, files))
+    if any(checkpoint.blueprint["network"] == "pretrained" for checkpoint in checkpoints):
+        start_torch("timm")
+    return checkpoints
 
 
 def refuse_foreign_code(stored: Config, trust: list[str], source: Path) -> None:

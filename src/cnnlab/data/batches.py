@@ -4,14 +4,16 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cnnlab.data.augment import Augment
 from cnnlab.data.images import ImageSet, to_unit_range
+
+if TYPE_CHECKING:  # It imports torchvision, which predicting can do without.
+    from cnnlab.data.augment import Augment
 
 RESIDENT_BYTES = 2**30  # Larger sets stay memory-mapped, and reach a GPU a batch at a time.
 
@@ -82,7 +84,7 @@ class TrainBatches:
 
     plan: Callable[[], EpochPlan]
     batch_size: int
-    augment: Augment
+    augment: "Augment"
     class_weights: np.ndarray
     seed: int
 

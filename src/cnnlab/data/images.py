@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 Shape = tuple[int, int, int]  # height, width, channels
+NO_MARKS = np.empty((0, 9), np.int64)
 
 
 @dataclass(frozen=True)

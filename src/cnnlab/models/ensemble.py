@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cnnlab.errors import UserError, listing
-from cnnlab.models.classifier import Classifier
+from cnnlab.models.plain import PlainClassifier
 
 _LUMA = (0.299, 0.587, 0.114)
 
 
-def view_logits(classifier: Classifier, images: Tensor) -> Tensor:
+def view_logits(classifier: PlainClassifier, images: Tensor) -> Tensor:
     """(N, 2, classes): logits of the plain image, and their mean over the TTA views."""
     blueprint, views = classifier.blueprint, [images]
     if blueprint.tta == "full" or (blueprint.tta and not blueprint.mirror):
@@ -28,7 +28,7 @@ def view_logits(classifier: Classifier, images: Tensor) -> Tensor:
 class Ensemble(nn.Module):
     """The mean of its members' probabilities. One member is the common case."""
 
-    def __init__(self, members: Sequence[Classifier]) -> None:
+    def __init__(self, members: Sequence[PlainClassifier]) -> None:
         super().__init__()
         self.members = list(members)
         self._registered = nn.ModuleList(members)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torchvision.models import DenseNet
 
 from cnnlab.models.fused import BatchNorm2d
 from cnnlab.models.layers import Head, Shape
@@ -27,6 +26,8 @@ def resnet18(image_shape: Shape, class_count: int) -> nn.Module:
 
 def densenet(image_shape: Shape, class_count: int) -> nn.Module:
     """DenseNet-BC with 100 layers and a growth rate of 12."""
+    from torchvision.models import DenseNet  # Most of a second, which the others need not pay.
+
     whole = DenseNet(growth_rate=12, block_config=(16, 16, 16), num_init_features=24)
     stem_names = {"conv0", "norm0", "relu0", "pool0"}
     layers = {

@@ -9,16 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from cnnlab.atomic import write_atomically
-from cnnlab.data.photos.marks import NO_MARKS
+from cnnlab.data.images import NO_MARKS
 from cnnlab.errors import UserError, untrusted
 from cnnlab.models.catalog import NETWORKS
-from cnnlab.models.classifier import FORMAT_VERSION, Classifier
-from cnnlab.runs.folder import RunFolder
-
-_KEPT_IN_BEST = ("state_dict", "epoch", "global_step", "pytorch-lightning_version", "cnnlab")
+from cnnlab.models.plain import FORMAT_VERSION, PlainClassifier
+from cnnlab.runs.folder import checkpoint_file
 
 
 @dataclass(frozen=True)
@@ -29,10 +26,7 @@ class Checkpoint:
     @classmethod
     def open(cls, run_or_file: str | Path) -> Self:
         """A `.ckpt` file, or a run folder's best one."""
-        path = Path(run_or_file).expanduser()
-        path = RunFolder(path).best if path.is_dir() else path
-        if not path.is_file():
-            raise UserError(f"There is no checkpoint at {path}. Give a run folder or a .ckpt file.")
+        path = checkpoint_file(run_or_file)
         with path.open("rb") as file:
             try:
                 content = torch.load(file, map_location="cpu", weights_only=True)
@@ -65,13 +59,13 @@ class Checkpoint:
         """Of the photos that it `learnt` from, was `tested` on, or `inherited` from its source."""
         return self.record[name].numpy() if name in self.record else NO_MARKS
 
-    def classifier(self, trust: Collection[str] = (), **changes: Any) -> Classifier:
+    def classifier(self, trust: Collection[str] = (), **changes: Any) -> PlainClassifier:
         """The trained classifier. A network that is not shipped loads only if `trust` names it."""
         network = self.blueprint["network"]
         if network not in NETWORKS and network not in trust:
             raise untrusted(self.path, network)
         with torch.random.fork_rng(devices=[]):
-            classifier = Classifier.from_blueprint(self.blueprint, **changes)
+            classifier = PlainClassifier.from_blueprint(self.blueprint, **changes)
         try:
             classifier.load_state_dict(self.content["state_dict"])
         except RuntimeError as error:
@@ -84,15 +78,3 @@ class Checkpoint:
         buffer = io.BytesIO()
         torch.save(self.content, buffer)
         write_atomically(self.path, buffer.getbuffer())
-
-
-class AtomicCheckpointIO(TorchCheckpointIO):
-    """Lightning's own stages the file on another disk, and swallows a PermissionError."""
-
-    def save_checkpoint(
-        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
-    ) -> None:
-        # The best goes first: a kill between the two repeats the epoch, and so writes it again.
-        if best := (storage_options or {}).get("also_as_best"):
-            Checkpoint(best, {key: checkpoint[key] for key in _KEPT_IN_BEST}).save()
-        Checkpoint(Path(path), checkpoint).save()

@@ -8,7 +8,7 @@ import torch
 from cnnlab.analysis.gradcam import grad_cam
 from cnnlab.data.augment import Augment
 from cnnlab.data.images import ImageSet, Splits, to_bytes, to_unit_range
-from cnnlab.models.classifier import Classifier
+from cnnlab.models.plain import PlainClassifier
 from cnnlab.report.gallery import Gallery, Tile
 
 MOST_CLASSES_SHOWN = 30
@@ -44,7 +44,7 @@ def add_answers(
     splits: Splits,
     log_probs: torch.Tensor,
     pairs: list[dict[str, Any]],
-    model: Classifier | None,
+    model: PlainClassifier | None,
 ) -> None:
     """Add random test images, the most confident mistakes, and examples of the confused pairs."""
     test, classes = splits.test, splits.classes

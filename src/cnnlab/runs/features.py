@@ -14,17 +14,17 @@ from cnnlab.data.folders import cache_folder
 from cnnlab.data.images import ImageSet, join_sets
 from cnnlab.data.module import ImageData
 from cnnlab.data.row_cache import Row, RowCache
-from cnnlab.models.classifier import Classifier
 from cnnlab.models.freezing import weighted_layers
+from cnnlab.models.plain import PlainClassifier
 from cnnlab.runs.hardware import Hardware
 from cnnlab.runs.scoring import batches_of, outputs_by_batch
 
 
-def has_backbone(classifier: Classifier) -> bool:
+def has_backbone(classifier: PlainClassifier) -> bool:
     return classifier.blueprint.network == "pretrained"
 
 
-def backbone_is_frozen(classifier: Classifier) -> bool:
+def backbone_is_frozen(classifier: PlainClassifier) -> bool:
     return (
         has_backbone(classifier)
         and classifier.frozen == list(weighted_layers(classifier.network))[:-1]
@@ -32,7 +32,7 @@ def backbone_is_frozen(classifier: Classifier) -> bool:
 
 
 def compute_features(
-    classifier: Classifier, data: ImageData, hardware: Hardware
+    classifier: PlainClassifier, data: ImageData, hardware: Hardware
 ) -> dict[str, ImageSet]:
     """Each side of the split, with features in place of its pixels."""
     classifier.to(hardware.device).eval()
@@ -71,7 +71,7 @@ def compute_features(
     }
 
 
-def start_head(classifier: Classifier, train: ImageSet, rows: list[int]) -> None:
+def start_head(classifier: PlainClassifier, train: ImageSet, rows: list[int]) -> None:
     """Begin these rows at the least-squares head, which is good however few steps follow."""
     probe = _probe(train, len(classifier.blueprint.classes))
     for name, fitted in (("weight", probe.weights[-1].T), ("bias", probe.biases[-1])):

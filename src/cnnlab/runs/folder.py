@@ -135,6 +135,14 @@ class RunFolder:
         return self.read_json("status.json").get("state", "unfinished")
 
 
+def checkpoint_file(run_or_file: str | Path) -> Path:
+    path = Path(run_or_file).expanduser()
+    path = RunFolder(path).best if path.is_dir() else path
+    if not path.is_file():
+        raise UserError(f"There is no checkpoint at {path}. Give a run folder or a .ckpt file.")
+    return path
+
+
 def logs_folder(data_path: str | None) -> Path:
     """`logs` here, or beside the user's data if we are inside it, which is never written to."""
     data = Path(data_path).expanduser().resolve() if data_path else None

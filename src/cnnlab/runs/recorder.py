@@ -3,19 +3,22 @@
 import math
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from lightning.pytorch import LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch import LightningModule, Trainer, callbacks
+from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from cnnlab.errors import UserError
 from cnnlab.models.classifier import Classifier
 from cnnlab.report.tensorboard import EventFile
+from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.ranks import from_all
 from cnnlab.runs.signals import raise_on_signals
 
 History = list[dict[str, Any]]
+_KEPT_IN_BEST = ("state_dict", "epoch", "global_step", "pytorch-lightning_version", "cnnlab")
 
 
 def best_epoch(history: History, keep: str) -> int:
@@ -32,7 +35,7 @@ def has_stalled(history: History, keep: str, patience: int | None) -> bool:
     return patience is not None and len(history) - best_epoch(history, judged_by) >= patience
 
 
-class Recorder(Checkpoint):
+class Recorder(callbacks.Checkpoint):
     """Writes `last.ckpt` after every epoch, where Lightning's would do so only on improvement.
 
     `record` goes into each checkpoint. It holds the history, which is all the state kept here.
@@ -93,3 +96,15 @@ class Recorder(Checkpoint):
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         checkpoint["cnnlab"] = self.record  # The classifier adds its blueprint after this.
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Lightning's own stages the file on another disk, and swallows a PermissionError."""
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
+    ) -> None:
+        # The best goes first: a kill between the two repeats the epoch, and so writes it again.
+        if best := (storage_options or {}).get("also_as_best"):
+            Checkpoint(best, {key: checkpoint[key] for key in _KEPT_IN_BEST}).save()
+        Checkpoint(Path(path), checkpoint).save()

@@ -5,17 +5,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cnnlab.models.classifier import Classifier
+from cnnlab.models.plain import PlainClassifier
 
 _MOST_ROWS = 32
 
 
-def count_parameters(classifier: Classifier) -> dict[str, int]:
+def count_parameters(classifier: PlainClassifier) -> dict[str, int]:
     total = sum(weight.numel() for weight in classifier.parameters())
     return {"total": total, "trainable": total - _frozen_within(classifier, "")}
 
 
-def summarize(classifier: Classifier) -> list[dict[str, Any]]:
+def summarize(classifier: PlainClassifier) -> list[dict[str, Any]]:
     """One row a layer, as finely as fits on a screen. The names are those that `freeze` takes."""
     layers = _children("", classifier.network)
     finer = {
@@ -59,7 +59,7 @@ def _children(prefix: str, module: nn.Module) -> dict[str, nn.Module]:
     }
 
 
-def _frozen_within(classifier: Classifier, prefix: str) -> int:
+def _frozen_within(classifier: PlainClassifier, prefix: str) -> int:
     layers = (
         classifier.network.get_submodule(n) for n in classifier.frozen if f"{n}.".startswith(prefix)
     )

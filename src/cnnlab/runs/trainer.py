@@ -14,9 +14,9 @@ from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from cnnlab.errors import UserError, unknown
-from cnnlab.runs.checkpoint import AtomicCheckpointIO
 from cnnlab.runs.hardware import Hardware
 from cnnlab.runs.ranks import local_devices
+from cnnlab.runs.recorder import AtomicCheckpointIO
 
 _IMAGES_THAT_REPAY_COMPILING = 5_000_000
 

@@ -16,6 +16,7 @@ from cnnlab.data.images import ImageSet
 from cnnlab.data.module import ImageData
 from cnnlab.models.classifier import Classifier
 from cnnlab.models.ensemble import Ensemble
+from cnnlab.models.plain import PlainClassifier
 from cnnlab.report.tensorboard import EventFile
 from cnnlab.runs import features
 from cnnlab.runs.assessment import Exam, assess, write_split
@@ -165,7 +166,7 @@ class Training:
 
 
 def score_by_name(
-    classifier: Classifier, images: ImageSet, classes: list[str], hardware: Hardware
+    classifier: PlainClassifier, images: ImageSet, classes: list[str], hardware: Hardware
 ) -> dict[str, Any]:
     """Accuracy of a classifier whose classes may differ from the data's."""
     predicted = answer(Ensemble([classifier]), images, hardware)[:, 1].argmax(1).numpy()

@@ -9,7 +9,6 @@ from torch.nn import functional
 
 from cnnlab.data.photos.twins import SAME, edge_maps, twin_pairs
 
-NO_MARKS = np.empty((0, 9), np.int64)
 _SKETCH = 32  # Numbers for each of the two edge maps.
 
 

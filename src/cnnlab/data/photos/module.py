@@ -7,12 +7,12 @@ import numpy as np
 
 from cnnlab.data.download import Published, locate
 from cnnlab.data.folders import as_folder
-from cnnlab.data.images import ImageSet, Splits, natural_order
+from cnnlab.data.images import NO_MARKS, ImageSet, Splits, natural_order
 from cnnlab.data.module import ImageData
 from cnnlab.data.photos.discovery import find_labels
 from cnnlab.data.photos.findings import describe_classes, describe_twins
 from cnnlab.data.photos.listing import list_folder
-from cnnlab.data.photos.marks import NO_MARKS, recognise
+from cnnlab.data.photos.marks import recognise
 from cnnlab.data.photos.store import decode_photos
 from cnnlab.data.split import stratified_sides
 from cnnlab.errors import UserError, check_choice, check_number, listing
