@@ -126,13 +126,27 @@ def test_bad_input_gets_a_short_message_and_leaves_nothing(words, message):
 
 @pytest.mark.parametrize(
     ("words", "status"),
-    [("--help", 0), ("train --help", 0), ("train modle=x", 1), ("train recipe.schedule=x", 1)],
+    [
+        ("--help", 0),
+        ("train --help", 0),
+        ("train modle=x", 1),
+        ("train recipe.schedule=x", 1),
+        ("train model.network=x", 1),
+        ("train trainer.precision=x", 1),
+        ("train data=photos data.path=nowhere", 1),
+        ("train data=photos data.path=. data.twins=x", 1),
+        ("train data=photos data.path=. model.weights=nowhere", 1),
+        ("train finetune=nowhere", 1),
+        ("inspect data=photos data.path=nowhere", 1),
+        ("evaluate checkpoint=nowhere", 1),
+        ("predict checkpoint=nowhere input=.", 1),
+    ],
 )
 def test_help_and_typing_errors_do_not_wait_for_torch(words, status):
     printed = shell(
         *words.split(), status=status, command=[sys.executable, "-X", "importtime", "-m", "cnnlab"]
     )
-    assert "cnnlab.cli" in printed and " torch\n" not in printed
+    assert "cnnlab.cli" in printed and " torch." not in printed
 
 
 def test_a_used_run_dir_is_left_alone(digits_run):

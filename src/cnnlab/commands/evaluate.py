@@ -7,6 +7,7 @@ from pathlib import Path
 from cnnlab.commands import wiring
 from cnnlab.commands.config import Config, amend, compose, forget_old_labels
 from cnnlab.commands.overrides import key_of, typed_keys
+from cnnlab.commands.typos import refuse_typos
 from cnnlab.commands.usage import Request
 from cnnlab.errors import UserError
 from cnnlab.runs.folder import RunFolder
@@ -19,6 +20,7 @@ def run(request: Request) -> None:
     config = compose(
         replace(request, words=[word for word in request.words if word not in for_stored])
     )
+    refuse_typos(config)
     first = wiring.open_checkpoints(config)[0]
     config["model"] = {"network": first.blueprint["network"], **first.blueprint["options"]}
     config["choices"]["model"] = first.blueprint["network"]

@@ -6,6 +6,7 @@ from typing import Any
 from cnnlab.commands import wiring
 from cnnlab.commands.config import Config, compose, forget_old_labels, require
 from cnnlab.commands.overrides import key_of, to_overrides, typed_keys, values_of
+from cnnlab.commands.typos import refuse_typos
 from cnnlab.commands.usage import Request
 from cnnlab.errors import UserError
 
@@ -28,7 +29,7 @@ def for_fine_tuning(request: Request) -> Request:
 def _usual_recipe(request: Request) -> str:
     """On a backbone, the rate of `finetune` ends below training the head alone."""
     if not request.multirun:  # A typing error should show before PyTorch is imported.
-        compose(replace(request, words=[*request.words, "recipe=finetune"]))
+        refuse_typos(compose(replace(request, words=[*request.words, "recipe=finetune"])))
     paths = values_of({key_of(word): word for word in to_overrides(request)}["finetune"])
     sources = wiring.open_checkpoints({"checkpoint": paths}) if all(paths) else []
     networks = {source.blueprint["network"] for source in sources}

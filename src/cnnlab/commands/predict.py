@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cnnlab.atomic import write_atomically
 from cnnlab.commands import wiring
 from cnnlab.commands.config import compose, require
+from cnnlab.commands.typos import refuse_typos
 from cnnlab.commands.usage import Request
 from cnnlab.console import console, progress_bar
 from cnnlab.errors import UserError, check_choice, check_number
@@ -32,6 +33,7 @@ _MARKS = {".csv": b"image,predicted,confidence,second", ".json": b'[\n{"image": 
 
 def run(request: Request) -> None:
     config = compose(request)
+    refuse_typos(config)
     source = Path(require(config, "input", "FILE_OR_FOLDER"))
     if not source.exists():
         raise UserError(f"input: {source} does not exist.")

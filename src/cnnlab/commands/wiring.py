@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import hydra
 
 from cnnlab.commands.config import Config, require
+from cnnlab.commands.typos import refuse_typos
 from cnnlab.errors import UserError, untrusted
 from cnnlab.runs import ranks
 from cnnlab.runs.folder import RunFolder, checkpoint_file, logs_folder
@@ -151,6 +152,7 @@ def launch(
     resume: bool = False,
 ) -> None:
     """Claim the run folder, and do the work on every device. Sets `run_dir` in the config."""
+    refuse_typos(config, resume)
     logs = logs_folder(config["data"].get("path"))
     if ranks.started_outside():
         start_torch()

@@ -22,7 +22,8 @@ from cnnlab.data.decode import conform
 from cnnlab.data.folders import default_data_dir
 from cnnlab.data.images import ImageSet, Shape, Splits
 from cnnlab.data.split import stratified_sides
-from cnnlab.errors import UserError, check_choice, check_number
+from cnnlab.errors import UserError, check_number
+from cnnlab.names import check_name
 
 UNBALANCED = 3  # The largest class against the smallest, from which the loss is reweighted.
 
@@ -50,7 +51,7 @@ class ImageData(LightningDataModule):
         super().__init__()
         check_number("data.val_fraction", self.val_fraction, most=0.9)
         check_number("data.split_seed", self.split_seed, whole=True)
-        check_choice("data.val_from", self.val_from, ["random", "end"])
+        check_name("data.val_from", self.val_from)
         self.features: dict[str, ImageSet] = {}  # By side, with features in place of pixels.
         self.features_until: float = 0  # The first epoch that needs the images again.
 

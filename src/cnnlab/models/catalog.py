@@ -2,11 +2,12 @@
 
 import inspect
 import pkgutil
-from typing import Any
-
-from torch import nn
+from typing import TYPE_CHECKING, Any
 
 from cnnlab.errors import UserError, unknown
+
+if TYPE_CHECKING:
+    from torch import nn
 
 NETWORKS = {
     "cnn2block": "cnnlab.models.tutorial:cnn2block",
@@ -22,12 +23,16 @@ NETWORKS = {
 }
 
 
-def build_network(
-    network: str, image_shape: tuple[int, int, int], class_count: int, options: dict[str, Any]
-) -> nn.Module:
-    """`network` is a name above, or the dotted path of the user's own class."""
+def check_network(network: str) -> None:
+    """It is a name above, or the dotted path of the user's own class."""
     if network not in NETWORKS and "." not in network:
         raise unknown("model.network", network, NETWORKS)
+
+
+def build_network(
+    network: str, image_shape: tuple[int, int, int], class_count: int, options: dict[str, Any]
+) -> "nn.Module":
+    check_network(network)
     try:
         build = pkgutil.resolve_name(NETWORKS.get(network, network))
     except (ImportError, AttributeError) as error:

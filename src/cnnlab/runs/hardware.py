@@ -10,7 +10,8 @@ import torch
 from torch import distributed
 
 from cnnlab.data.batches import Placement
-from cnnlab.errors import UserError, check_choice
+from cnnlab.errors import UserError
+from cnnlab.names import check_name
 
 _DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 _SPELLINGS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
@@ -52,7 +53,7 @@ class Hardware:
 
 
 def device_type(accelerator: str) -> str:
-    check_choice("trainer.accelerator", accelerator, ["auto", "cpu", "gpu", "cuda", "mps"])
+    check_name("trainer.accelerator", accelerator)
     usable = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
@@ -74,8 +75,8 @@ def choose_hardware(
 ) -> Hardware:
     kind = device_type(accelerator)
     device = torch.device(kind) if kind == "cpu" else torch.device(kind, index)
+    check_name("trainer.precision", precision)
     precision = _SPELLINGS.get(str(precision), str(precision))
-    check_choice("trainer.precision", precision, ["auto", *_DTYPES, "32"])
     ranks = (
         (distributed.get_rank(), distributed.get_world_size())
         if distributed.is_initialized()

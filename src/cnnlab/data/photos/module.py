@@ -16,6 +16,7 @@ from cnnlab.data.photos.marks import recognise
 from cnnlab.data.photos.store import decode_photos
 from cnnlab.data.split import stratified_sides
 from cnnlab.errors import UserError, check_choice, check_number, listing
+from cnnlab.names import check_name
 
 MAX_CLASSES = 5_000
 _WEATHER = Published(
@@ -44,7 +45,7 @@ class Photos(ImageData):
         check_number(
             "data.test_fraction", self.test_fraction, 0.01, round(0.95 - self.val_fraction, 4)
         )
-        check_choice("data.twins", self.twins, ["similar", "identical"])
+        check_name("data.twins", self.twins)
         check_choice("data.val_from", self.val_from, ["random"])
         if self.size is not None:
             check_number("data.size", self.size, least=8, most=1024, whole=True)
