@@ -18,6 +18,10 @@ EXACT = [
     "trainer.precision=32",
     "report=false",
 ]
+LIST_THREADS_AT_EXIT = """
+import atexit, os
+atexit.register(os.system, f"echo Threads at exit $(cat /proc/{os.getpid()}/task/*/comm) >&2")
+"""
 
 
 def on(ranks):
@@ -70,8 +74,12 @@ def assert_same_as_alone(alone):
 def test_ranks_make_the_same_updates_as_one_process(alone, ranks):
     scratch = Path("temporary files").absolute()
     scratch.mkdir()
-    printed = shell(*EXACT, *on(ranks), env=os.environ | {"TMPDIR": str(scratch)})
+    (scratch / "sitecustomize.py").write_text(LIST_THREADS_AT_EXIT)
+    places = {"TMPDIR": str(scratch), "PYTHONPATH": str(scratch)}
+    printed = shell(*EXACT, *on(ranks), env=os.environ | places)
     assert printed.count("Test accuracy") == 1 and not list(scratch.glob("cnnlab-*"))
+    # A gloo thread that is still there when Python shuts down can hang the finished job.
+    assert printed.count("Threads at exit") > ranks and "gloo_runloop" not in printed
     assert_same_as_alone(alone)
 
 

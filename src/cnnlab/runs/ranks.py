@@ -1,5 +1,6 @@
 """One job on several processes: started here, or from outside by torchrun or SLURM."""
 
+import gc
 import os
 import tempfile
 from collections.abc import Callable
@@ -50,7 +51,8 @@ def own_device(trainer: dict[str, Any]) -> int:
 
 def join(trainer: dict[str, Any], meeting_file: str | None = None) -> bool:
     """Join the other ranks. Returns whether this one leads, and so prints and writes."""
-    import torch
+    # Imported later, this would keep the group as a default argument, out of the reach of `leave`.
+    import torch.distributed.nn
 
     from cnnlab.runs.hardware import device_type
 
@@ -72,8 +74,10 @@ def join(trainer: dict[str, Any], meeting_file: str | None = None) -> bool:
 
 
 def leave() -> None:
+    """End the group's threads. One that is left when Python shuts down can hang the process."""
     from torch import distributed
 
+    gc.collect()  # A Trainer's cycles may still hold the group.
     distributed.destroy_process_group()
 
 
