@@ -54,7 +54,7 @@ def as_folder(path: Path) -> Path:
                 (_unzip if zipfile.is_zipfile(path) else _untar)(path, contents)
             except tarfile.FilterError as error:
                 raise UserError(f"{path} has a path that climbs out of it: {error}") from error
-            except (*DAMAGE, RuntimeError) as error:
+            except (*DAMAGE, RuntimeError, UnicodeDecodeError) as error:
                 reason = str(error).splitlines()[0].rstrip(":")
                 raise UserError(
                     f"{path} is cut off, damaged or not a zip or tar archive ({reason})."

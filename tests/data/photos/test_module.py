@@ -120,7 +120,7 @@ def test_a_zip_gives_the_same_split_as_its_folder(encoding):
 
     class Unflagged(zipfile.ZipInfo):
         def _encodeFilenameFlags(self):
-            return self.filename.encode(encoding), self.flag_bits
+            return self.filename.encode(encoding), self.flag_bits & ~0x800
 
     with zipfile.ZipFile("p.zip", "w") as archive:
         for file in root.glob("*/*"):
@@ -128,6 +128,14 @@ def test_a_zip_gives_the_same_split_as_its_folder(encoding):
     assert (
         Photos(path="p.zip").splits.fingerprint() == Photos(path=root, size=32).splits.fingerprint()
     )
+
+
+def test_a_zip_whose_names_are_damaged_is_a_clear_error():
+    with zipfile.ZipFile("p.zip", "w") as archive:
+        archive.writestr("é/0.jpg", b"")
+    Path("p.zip").write_bytes(Path("p.zip").read_bytes().replace("é/".encode(), b"\xff\xff/"))
+    with pytest.raises(UserError, match="damaged"):
+        Photos(path="p.zip").read()
 
 
 def test_a_sheet_in_the_folder_is_found():
