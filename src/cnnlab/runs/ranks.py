@@ -146,7 +146,7 @@ def _rank(
         leave()
     except (UserError, OSError) as error:
         errors.put(error)
-        raise SystemExit(1) from None
+        os._exit(1)  # The group's threads are still there, and could hang a normal exit.
     except Interrupted as stop:
         raise SystemExit(stop.exit_status) from None
 
