@@ -1,6 +1,7 @@
 """One job on several processes: started here, or from outside by torchrun or SLURM."""
 
 import gc
+import logging
 import os
 import tempfile
 from collections.abc import Callable
@@ -108,6 +109,7 @@ def spawn(work: Callable[..., None], trainer: dict[str, Any], *arguments: Any) -
         trainer,
         errors,
     )
+    logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)  # We say why they end.
     group = multiprocessing.start_processes(_rank, (setting, work, arguments), count, join=False)
     try:
         while not group.join(grace_period=0):
