@@ -10,10 +10,14 @@ class UserError(Exception):
     """A fault in the input. The command line prints its message without a traceback."""
 
 
-def listing(names: Iterable[object], most: int = 30) -> str:
+def listing(names: Iterable[object], most: int = 30, separator: str = ", ") -> str:
     words = [str(name) for name in names]
     rest = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest
+    return separator.join(words[:most]) + rest
+
+
+def plural(count: int, one: str, many: str = "") -> str:
+    return f"1 {one}" if count == 1 else f"{count:,} {many or one + 's'}"
 
 
 def unknown(what: str, typed: object, choices: Iterable[object]) -> UserError:

@@ -74,7 +74,7 @@ def test_flipped_labels_rank_first_even_where_a_twin_repeats_them():
     )
     labels = np.tile(np.where(np.arange(300) < 15, (truth + 1) % 3, truth), 2)
     everyone, features = np.arange(600), features.astype(np.float32)
-    probe = fit_probe(features, everyone, labels, everyone % 300, 3)
+    probe = fit_probe(features, everyone, labels, everyone % 5, 3)
     suggested, scores = dispute(
         probe.held_out_logits(torch.tensor(features), everyone), torch.tensor(labels)
     )
@@ -99,7 +99,7 @@ def test_grad_cam_points_at_the_evidence():
 def test_verdicts_follow_the_curves_and_the_classes(train, val, word):
     labels = torch.arange(40) % 2
     answers = torch.eye(2)[labels * (torch.arange(40) < 20)].log_softmax(1)
-    run = {"test": score(answers, labels, ["a", "b"]), "counts": {"test": 40}, "best_epoch": 1}
+    run = {"test": score(answers, labels, ["a", "b"]), "caveats": [], "best_epoch": 1}
     run |= {"history": [{"train_accuracy": train, "val_accuracy": val, "val_loss": 1}]}
     text = " ".join(verdicts(run | {"suspects": {"whole_set": False}}))
     assert word in text and "too little test data" in text and "b (50%)" in text

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from making import ROOT, cli, metrics, photo_folder, picture, rows, save, shell
+from making import cli, metrics, photo_folder, picture, rows, save, shell
 from PIL import Image
 
 import cnnlab
@@ -48,7 +48,8 @@ def test_evaluate_never_scores_photos_that_were_learnt(photo_run, photos):
         f"RED/new/{n}.jpg" for n in range(4)
     }
     assert {row["image"] for row in rows("out/predictions.csv")} == expected
-    assert "72 photos are not scored" in printed and len(metrics("out")["skipped"]) == 3
+    learnt = 90 - metrics(photo_run)["counts"]["test"]
+    assert f"{learnt} photos are not scored" in printed and len(metrics("out")["skipped"]) == 3
 
 
 def test_evaluate_knows_learnt_photos_that_were_resized(photo_run, photos):
@@ -208,19 +209,6 @@ def test_a_checkpoint_runs_no_code_of_its_choosing(digits_run, where, monkeypatc
     for words in (["evaluate", "checkpoint=odd.ckpt"], ["train", "finetune=odd.ckpt"]):
         assert "trust=[payload.Thing]" in cli(*words, status=1)
     assert not Path("ran").exists()
-
-
-def test_a_run_of_format_1_still_opens_whole():
-    run = shutil.copytree(ROOT / "tests/stored/format1", "old")
-    cli("evaluate", f"checkpoint={run}", "trainer.precision=32", "run_dir=out")
-    stored = rows("old/predictions.csv")
-    assert [(r["predicted"], float(r["confidence"])) for r in stored] == list(
-        answers("out/predictions.csv").values()
-    )
-    assert "Leaderboard" in cli("compare", run)
-    cli("train", f"finetune={run}", "epochs=1", "report=false")
-    cli("train", f"resume={run}", "epochs=5")
-    assert len(metrics(run)["history"]) == 5
 
 
 def test_predicting_does_not_wait_for_lightning_or_torchvision(digits_run, photos):

@@ -1,5 +1,6 @@
 import shutil
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -114,9 +115,37 @@ def test_a_lead_within_the_spread_of_seeds_is_noise(digits_run):
     assert "could be noise" in rank(runs)[0].verdict
 
 
-def test_trials_keep_the_first_releases_folder_names_so_that_its_sweeps_continue():
-    cli("train", "-m", "model=mnist_cnn", "epochs=1", "seed=0,1", "report=false", "run_dir=sweep")
-    assert sorted(trial.name for trial in Path("sweep").glob("seed-*")) == [
-        "seed-0_89102e",
-        "seed-1_1e25ac",
-    ]
+def test_a_lead_on_copies_of_a_few_photos_is_noise(digits_run):
+    better = np.arange(24) < 20
+    runs = [made_up(digits_run, 1, ~better), made_up(digits_run, 2, better)]
+    (board,) = rank([replace(run, val_groups=np.arange(24) // 4) for run in runs])
+    assert "could be noise: it does better on 5 groups" in board.verdict
+
+
+def test_a_trial_from_before_a_key_existed_is_found_under_any_name():
+    words = [*SWEEP, "data=photos", f"data.path={photo_folder('p', {'a': 6, 'b': 6})}", "seed=0,1"]
+    cli(*words)
+    for trial in trials():
+        config = RunFolder(trial).read_config()
+        del config["data"]["group"], config["ema"]
+        RunFolder(trial).write_config(config)
+        shutil.rmtree(trial / ".cnnlab")
+        trial.rename(trial.with_name(trial.name[:-6] + "000000"))
+    assert cli(*words).count("finished earlier") == 2
+    assert "earlier" not in cli(*words, "data.group=none")
+
+
+def test_a_changed_source_or_linked_folder_gives_new_trials():
+    photo_folder("store", {"a": 6, "b": 6})
+    Path("p").mkdir()
+    for name in "ab":
+        Path("p", name).symlink_to(Path("store", name).absolute())
+    quick = ["epochs=1", "report=false"]
+    cli("train", "data=photos", "data.path=p", "model=mnist_cnn", *quick, "run_dir=base")
+    words = ["train", "-m", "finetune=base", *quick, "run_dir=sweep"]
+    cli(*words)
+    assert "finished earlier" in cli(*words)
+    cli("train", "resume=base", "epochs=2")
+    assert "earlier" not in cli(*words)
+    Path("store/a/0.jpg").rename("store/b/moved.jpg")
+    assert "earlier" not in cli(*words)

@@ -59,7 +59,7 @@ def test_every_shipped_config_composes(file, digits_run):
 
 def test_the_base_config_has_the_classes_own_defaults():
     base = yaml.safe_load((ROOT / "conf/train.yaml").read_text())
-    # Only a backbone's recipes have fixed_statistics. In the base, it would rename every trial.
+    # Only a backbone's recipes have fixed_statistics. Others add it with a +.
     recipe = base["recipe"] | {"lr": base["lr"], "fixed_statistics": False}
     assert base["augment"] == vars(Augment()) and recipe == vars(Recipe())
 

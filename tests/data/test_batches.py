@@ -5,7 +5,6 @@ import torch
 from cnnlab.data.augment import Augment
 from cnnlab.data.batches import EpochPlan, EvalBatches, Placement, Source, TrainBatches
 from cnnlab.data.images import ImageSet
-from cnnlab.data.split import stratified_sides
 
 
 def source(count, rank=0, ranks=1):
@@ -51,24 +50,3 @@ def test_each_image_is_mirrored_in_every_second_epoch():
         b.inputs[b.positions.argsort()] for n in (0, 1) for b in epoch(20, 20, number=n, flip=True)
     )
     assert torch.equal(first, second.flip(3))
-
-
-@pytest.mark.parametrize("seed", range(25))
-def test_a_split_keeps_families_whole_and_every_class_in_training(seed):
-    random = np.random.default_rng(seed)
-    sizes = random.integers(1, 4, random.integers(5, 200))
-    labels = random.choice(5, len(sizes), p=[0.5, 0.3, 0.15, 0.04, 0.01]).repeat(sizes)
-    families = np.arange(len(sizes)).repeat(sizes)
-    sides = stratified_sides(labels, {"test": 0.2, "val": 0.1}, seed, families)
-    assert len(set(zip(families, sides, strict=True))) == len(sizes)
-    for label in set(labels):
-        own = sides[labels == label]
-        assert set(own) == set(["train", "test", "val"][: len(set(families[labels == label]))])
-        assert abs((own == "test").sum() - 0.2 * len(own)) <= 3
-
-
-def test_a_split_follows_its_seed():
-    first, other, again = (
-        stratified_sides(np.arange(100) % 2, {"val": 0.2}, seed) for seed in (0, 1, 0)
-    )
-    assert list(first) == list(again) != list(other)

@@ -21,6 +21,7 @@ class Run:
     config: dict[str, Any]
     metrics: dict[str, Any]
     val_hits: np.ndarray  # For each validation image, whether the run got it right.
+    val_groups: np.ndarray | None = None  # Images that are not independent share a name.
 
 
 @dataclass(frozen=True)
@@ -90,13 +91,20 @@ def _differs(key: str, settings: list[dict[str, Any]]) -> bool:
 
 
 def _verdict(first: Entry, second: Entry) -> str:
-    """A sign test on the images where the two differ. For single runs it is McNemar's test."""
+    """A sign test on the groups where the two differ. On single images and runs, McNemar's test."""
     from scipy.special import bdtr  # scipy.stats would take a second to import.
 
     lead = np.mean([r.val_hits for r in first.runs], 0) - np.mean(
         [r.val_hits for r in second.runs], 0
     )
-    wins, losses = int((lead > 0).sum()), int((lead < 0).sum())
+    by_group, counted = lead, "validation images"
+    groups = next(
+        (r.val_groups for r in first.runs + second.runs if r.val_groups is not None), None
+    )
+    if groups is not None and len(set(groups)) < len(groups):
+        by_group = np.bincount(np.unique(groups, return_inverse=True)[1], lead).round(9)
+        counted = "groups of validation images"
+    wins, losses = int((by_group > 0).sum()), int((by_group < 0).sum())
     p = min(1.0, 2 * bdtr(losses, wins + losses, 0.5)) if wins else 1.0
     # The sign test takes the models as given. With several seeds, their spread is noise too.
     variance = sum(
@@ -107,7 +115,7 @@ def _verdict(first: Entry, second: Entry) -> str:
     within_seeds = lead.mean() < 2 * variance**0.5
     judgement = "is more than noise" if p < 0.05 and not within_seeds else "could be noise"
     return (
-        f"The lead of first place over second {judgement}: it does better on {wins} validation"
-        f" images and worse on {losses} (paired sign test, p = {p:.2g})"
+        f"The lead of first place over second {judgement}: it does better on {wins} {counted}"
+        f" and worse on {losses} (paired sign test, p = {p:.2g})"
         + (", and seeds differ by as much." if within_seeds else ".")
     )

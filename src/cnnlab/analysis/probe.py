@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from cnnlab.analysis.calibration import fit_temperature
 
-_FOLDS = 5
+FOLDS = 5
 _PENALTIES = (0.3, 1, 3, 10)  # Against the features' total variance.
 _MOST_FITTED = 20_000
 
@@ -21,9 +21,10 @@ class Probe:
     weights: Tensor  # (folds + 1, features, classes)
     biases: Tensor  # (folds + 1, classes)
     folds: np.ndarray
+    can_judge: np.ndarray  # Whether each image's class has images in another fold.
 
     def held_out_logits(self, features: Tensor, positions: np.ndarray) -> Tensor:
-        """Each image's logits from the fit that saw neither it nor its twins."""
+        """Each image's logits from the fit that saw nothing of its fold."""
         every = features @ self.weights + self.biases[:, None]
         return every[self.folds[positions], np.arange(len(positions))]
 
@@ -32,15 +33,11 @@ def fit_probe(
     features: np.ndarray,
     rows: np.ndarray,
     labels: np.ndarray,
-    families: np.ndarray,
+    folds: np.ndarray,
     class_count: int,
 ) -> Probe:
     """`features[rows]` belong to `labels`. The logits come out calibrated on the held-out folds."""
     random = np.random.default_rng(0)
-    _, first, family_of = np.unique(families, return_index=True, return_inverse=True)
-    dealt = np.lexsort((random.random(len(first)), labels[first]))  # Class by class, like cards.
-    folds = (np.argsort(dealt) % _FOLDS)[family_of]
-
     fitted = np.sort(random.permutation(len(rows))[:_MOST_FITTED])
     inputs, truth = (
         torch.from_numpy(np.asarray(features[rows[fitted]])),
@@ -56,11 +53,14 @@ def fit_probe(
     emphasis = (emphasis / emphasis.mean()).sqrt()[:, None]
     weighted, targets = inputs * emphasis, functional.one_hot(truth, class_count) * emphasis
 
-    parts = [torch.from_numpy(folds[fitted] == fold) for fold in range(_FOLDS)]
+    parts = [torch.from_numpy(folds[fitted] == fold) for fold in range(FOLDS)]
     grams = torch.stack([weighted[part].T @ weighted[part] for part in parts]).double()
     sums = torch.stack([weighted[part].T @ targets[part] for part in parts]).double()
     grams, sums = (torch.cat([each.sum(0) - each, each.sum(0)[None]]) for each in (grams, sums))
 
+    folds_by_class = np.bincount(np.unique(np.stack([labels, folds]), axis=1)[0])
+    can_judge = folds_by_class[labels] > 1
+    judged = torch.from_numpy(can_judge[fitted] | ~can_judge[fitted].any())
     candidates = []
     for penalty in _PENALTIES:
         factors = torch.linalg.cholesky(grams + penalty * variance * torch.eye(grams.shape[1]))
@@ -68,8 +68,9 @@ def fit_probe(
         logits = torch.empty(len(truth), class_count)
         for part, weight in zip(parts, weights, strict=False):
             logits[part] = inputs[part] @ weight
-        temperature = min(fit_temperature(logits, truth), 0.25)
-        loss = functional.cross_entropy(logits / temperature, truth).item()
+        temperature = min(fit_temperature(logits[judged], truth[judged]), 0.25)
+        loss = functional.cross_entropy(logits[judged] / temperature, truth[judged]).item()
         candidates.append((loss, weights / temperature))
     weights = min(candidates, key=lambda candidate: candidate[0])[1]
-    return Probe(weights[:, :-1], weights[:, -1] * constant - centre @ weights[:, :-1], folds)
+    biases = weights[:, -1] * constant - centre @ weights[:, :-1]
+    return Probe(weights[:, :-1], biases, folds, can_judge)

@@ -17,7 +17,9 @@ _MEASURES = {
 }
 
 
-def score(log_probs: Tensor, labels: Tensor, classes: list[str]) -> dict[str, Any]:
+def score(
+    log_probs: Tensor, labels: Tensor, classes: list[str], groups: np.ndarray | None = None
+) -> dict[str, Any]:
     """A class with no images here has None for its measures, and stays out of the means."""
     predicted, count = log_probs.argmax(1), len(classes)
     matrix = metrics.multiclass_confusion_matrix(predicted, labels, count).numpy()
@@ -31,9 +33,14 @@ def score(log_probs: Tensor, labels: Tensor, classes: list[str]) -> dict[str, An
         for n, name in enumerate(classes)
     }
     accuracy = float(matrix.trace() / len(labels))
+    sizes = np.ones(len(labels)) if groups is None else np.unique(groups, return_counts=True)[1]
+    # A group counts as one draw, and unequal groups as fewer draws than they number (Kish).
+    draws = sizes.sum() ** 2 / np.square(sizes).sum()
     return {
         "accuracy": accuracy,
-        "accuracy_interval": wilson_interval(accuracy, len(labels)),
+        "accuracy_interval": wilson_interval(accuracy, float(draws)),
+        "images": len(labels),
+        "groups": len(sizes),
         "loss": functional.nll_loss(log_probs, labels).item(),
         "confusion_matrix": matrix.tolist(),
         "per_class": per_class,
@@ -45,7 +52,7 @@ def score(log_probs: Tensor, labels: Tensor, classes: list[str]) -> dict[str, An
     }
 
 
-def wilson_interval(share: float, count: int, z: float = 1.96) -> list[float]:
+def wilson_interval(share: float, count: float, z: float = 1.96) -> list[float]:
     """The 95% interval, which unlike the normal one still holds near 100% and on few images."""
     centre = share + z * z / (2 * count)
     reach = z * math.sqrt(share * (1 - share) / count + z * z / (4 * count * count))

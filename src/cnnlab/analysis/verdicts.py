@@ -2,19 +2,30 @@
 
 from typing import Any
 
-from cnnlab.errors import listing
+from cnnlab.errors import listing, plural
 
 _WIDE_INTERVAL = 0.05
 _ENOUGH_TO_JUDGE = 10
 
 
 def verdicts(metrics: dict[str, Any]) -> list[str]:
-    test, count = metrics["test"], metrics["counts"]["test"]
+    test, count = metrics["test"], metrics["test"]["images"]
     low, high = test["accuracy_interval"]
+    grouped = ""
+    if test["groups"] < count:
+        grouped = f" Copies and photos of one subject count once, which leaves {test['groups']:,}."
     sentences = [
-        f"The model got {round(test['accuracy'] * count):,} of {count:,} test images right. On more"
-        f" images like these, expect between {low:.1%} and {high:.1%}."
+        f"The model got {round(test['accuracy'] * count):,} of {count:,} test images"
+        f" right.{grouped} On more images like these, expect between {low:.1%} and {high:.1%}.",
+        *metrics["caveats"],
+        *_on_overlap(test),
     ]
+    if unscored := [name for name, entry in test["per_class"].items() if not entry["support"]]:
+        total = len(test["per_class"])
+        sentences.append(
+            f"The score covers {total - len(unscored):,} of the {total:,} classes. It says nothing"
+            f" of {listing(unscored, 5)}."
+        )
     if high - low > _WIDE_INTERVAL:
         sentences.append(
             "That is too little test data to tell apart two models that differ by less than about"
@@ -30,10 +41,25 @@ def verdicts(metrics: dict[str, Any]) -> list[str]:
     # A network's own confident mistakes are too common to be worth a headline.
     if metrics["suspects"]["whole_set"] and (disputed := metrics["suspects"]["disputed"]):
         sentences.append(
-            f"A model that did not train on them confidently disputes {disputed:,} of the labels:"
-            " look at the top of suspect_labels.csv."
+            f"A model that did not train on them confidently disputes {disputed:,} of the labels,"
+            " counting copies once: look at the top of suspect_labels.csv."
         )
     return sentences
+
+
+def _on_overlap(test: dict[str, Any]) -> list[str]:
+    if "with_overlap" not in test:
+        return []
+    whole = test["with_overlap"]
+    if whole["images"] == whole["overlapping"]:
+        return [
+            "Every test image shares an original or a subject with one that the model learnt from,"
+            " so the score says nothing of new ones."
+        ]
+    return [
+        f"That leaves out {plural(whole['overlapping'], 'test image')} whose original or subject"
+        f" the model learnt from. On all {whole['images']:,}, it scores {whole['accuracy']:.1%}."
+    ]
 
 
 def _on_fit(history: list[dict[str, float]], best_epoch: int, remedy: str) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cnnlab.analysis.leaderboard import Run, rank
+from cnnlab.commands.config import with_new_keys
 from cnnlab.commands.usage import Request
 from cnnlab.errors import UserError
 from cnnlab.runs.folder import RunFolder
@@ -46,5 +47,12 @@ def compare(folders: list[RunFolder], output: Path) -> None:
         metrics = folder.read_json("metrics.json")
         answers = read_csv(folder.path / "val_predictions.csv") if metrics["val"] else []
         hits = np.array([row["label"] == row["predicted"] for row in answers])
-        runs.append(Run(name, folder.read_config(), metrics, hits))
+        runs.append(Run(name, with_new_keys(folder.read_config()), metrics, hits, _groups(answers)))
     write_comparison(rank(runs), unfinished, output.absolute())
+
+
+def _groups(answers: list[dict[str, str]]) -> np.ndarray | None:
+    """Each answered image's group, if the run has groups."""
+    if not answers or "group" not in answers[0]:
+        return None
+    return np.array([row["group"] for row in answers])

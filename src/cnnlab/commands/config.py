@@ -4,20 +4,23 @@ import copy
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import hydra
+import yaml
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cnnlab.commands.overrides import PATH_KEYS, key_of, to_overrides, value_of
-from cnnlab.commands.usage import GROUPS, Request
+from cnnlab.commands.usage import GROUPS, Request, shipped_conf
 from cnnlab.errors import UserError, check_choice, check_flag, check_number, unknown
 from cnnlab.models.recipe import Recipe
 
 Config = dict[str, Any]
+_STEERING = ("defaults", "hydra", "usual", "resume", "config")  # They describe no run.
 
 
 @contextmanager
@@ -50,15 +53,14 @@ def primary_name(request: Request) -> str:
 def to_plain(composed: DictConfig, choices: Any) -> Config:
     wanted = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     config: Any = OmegaConf.to_container(wanted, resolve=True)
-    for key in ("usual", "resume", "config"):  # They steer the composing, and describe no run.
-        del config[key]
+    config = {key: value for key, value in config.items() if key not in _STEERING}
     config["choices"] = {group: choices.get(group) for group in GROUPS}
     return settle(config)
 
 
 def amend(stored: Config, request: Request) -> Config:
     """A stored config with the typed keys applied. Of its groups, only the trainer can change."""
-    config = copy.deepcopy(stored)
+    config = with_new_keys(stored)
     for override in sorted(to_overrides(request), key=lambda word: key_of(word) not in GROUPS):
         key, value = key_of(override), value_of(override)
         if key == "trainer":
@@ -72,9 +74,31 @@ def amend(stored: Config, request: Request) -> Config:
         elif key not in ("resume", "config"):
             node, name = _parent(config, key)
             if node is None or (name not in node and not override.startswith("+")):
-                raise unknown("key", key, flatten(stored))
+                raise unknown("key", key, flatten(config))
             node[name] = value
     return settle(config)
+
+
+def with_new_keys(stored: Config) -> Config:
+    """A copy of a stored config, with the default of each key that it does not have."""
+    config, conf = copy.deepcopy(stored), shipped_conf()
+    defaults = _read_yaml(conf / "train.yaml")
+    if str(config["data"].get("_target_")).startswith("cnnlab.data.photos."):
+        config["data"] = _filled(config["data"], _read_yaml(conf / "data/photos.yaml")["data"])
+    return _filled(config, {k: v for k, v in defaults.items() if k not in _STEERING})
+
+
+def _filled(config: Config, defaults: Config) -> Config:
+    return config | {
+        key: _filled(config[key], default) if key in config else copy.deepcopy(default)
+        for key, default in defaults.items()
+        if key not in config or isinstance(default, dict)
+    }
+
+
+@cache
+def _read_yaml(file: Path) -> Config:
+    return yaml.safe_load(file.read_bytes())
 
 
 def forget_old_labels(data: Config, typed: set[str]) -> None:

@@ -38,6 +38,7 @@ def run(request: Request) -> None:
 
 def _work(config: Config, started: float) -> None:
     checkpoints = wiring.open_checkpoints(config)
+    from cnnlab.data.photos.provenance import Provenance
     from cnnlab.report.terminal import print_data
     from cnnlab.runs.assessment import Exam, assess, describe_data, write_split
     from cnnlab.runs.predictor import open_ensemble
@@ -46,11 +47,13 @@ def _work(config: Config, started: float) -> None:
 
     folder, hardware = RunFolder(Path(config["run_dir"])), wiring.hardware_for(config)
     ensemble = open_ensemble(checkpoints, config["trust"], config["tta"])
-    data = wiring.build_data(config, shape=ensemble.image_shape)
-    splits = exam_set(data, checkpoints, ensemble.classes, config["own_test_set"])
-    print_data(describe_data(splits))
+    seen = [Provenance.from_record(checkpoint.record) for checkpoint in checkpoints]
+    data = wiring.build_data(config, shape=ensemble.image_shape, seen=seen)
+    splits = exam_set(data, ensemble.classes, config["own_test_set"])
+    listed = splits if splits.lists_overlap else splits.without_overlap()
+    print_data(describe_data(listed))
     about = {"trained_on_corruptions": any(c.record.get("corrupted") for c in checkpoints)}
     exam = Exam(ensemble, splits, answer(ensemble, splits.test, hardware), about_training=about)
     if hardware.is_leader:
-        write_split(splits, folder)
+        write_split(listed, folder)
     assess(exam, config, folder, hardware, lambda: time.perf_counter() - started)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from cnnlab.commands import wiring
-from cnnlab.commands.config import Config, compose, forget_old_labels, require
+from cnnlab.commands.config import Config, compose, forget_old_labels, require, with_new_keys
 from cnnlab.commands.overrides import key_of, to_overrides, typed_keys, values_of
 from cnnlab.commands.typos import refuse_typos
 from cnnlab.commands.usage import Request
@@ -52,7 +52,7 @@ def inherit_from_source(config: Config, request: Request) -> Config:
     inherited = {"model": model}
     if "config" in source.record and not typed & {"data", "experiment"}:
         inherited["data"] = source.record["config"]["data"]
-        _inherit_data(config, source.record["config"], typed)
+        _inherit_data(config, with_new_keys(source.record["config"]), typed)
     if "model" in typed:  # Naming one's own network is trusting it.
         config["trust"] = [*config["trust"], config["model"]["network"]]
     wiring.refuse_foreign_code(inherited, config["trust"], source.path)

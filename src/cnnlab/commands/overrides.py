@@ -15,7 +15,7 @@ PATH_KEYS = (
     *("run_dir", "data_dir", "finetune", "resume", "config", "checkpoint", "input", "output"),
     *("data.path", "data.labels", "model.weights"),
 )
-_TEXT_KEYS = (*PATH_KEYS, "data.pattern", "data.label_column")
+_TEXT_KEYS = (*PATH_KEYS, "data.pattern", "data.label_column", "data.group")
 
 
 def key_of(word: str) -> str:
@@ -90,6 +90,8 @@ def _as_typed(key: str, text: str, multirun: bool) -> str:
             "[" + ",".join(_quote(_unquote(part.strip())) for part in text[1:-1].split(",")) + "]"
         )
     parts = text.split(",")
+    if multirun and key == "data.group" and all(part.isidentifier() for part in parts):
+        return ",".join(map(_quote, parts))
     if multirun and key in PATH_KEYS and all(Path(part).expanduser().exists() for part in parts):
         return ",".join(map(_quote, parts))
     return _quote(_unquote(text))

@@ -1,7 +1,6 @@
 """`cnnlab train -m`: Hydra's multirun, with a folder and a recorded outcome for each trial."""
 
 import gc
-import hashlib
 import itertools
 import re
 import time
@@ -9,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from cnnlab.commands.compare import compare
 from cnnlab.commands.config import Config, hydra_session, to_plain
 from cnnlab.commands.finetune import for_fine_tuning, inherit_from_source
 from cnnlab.commands.overrides import is_sweep, key_of, to_overrides, value_of
+from cnnlab.commands.trials import NO_PART_OF_A_TRIAL, forget_inputs, short_hash, trial_folder
 from cnnlab.commands.usage import Request
 from cnnlab.console import console
 from cnnlab.errors import UserError
@@ -30,7 +30,6 @@ from cnnlab.runs import ranks
 from cnnlab.runs.folder import Busy, RunFolder, logs_folder
 from cnnlab.runs.signals import Interrupted
 
-_NO_PART_OF_A_TRIAL = ("run_dir", "report", "data_dir", "trust")
 _shared_data: dict[str, Any] = {}  # Between the trials that run in this process.
 
 
@@ -39,14 +38,16 @@ def run(request: Request) -> None:
         raise UserError(
             "Start a sweep once, not through torchrun or srun. It starts its own ranks."
         )
+    forget_inputs()
+    _shared_data.clear()
     request = for_fine_tuning(request)
     overrides = to_overrides(request)
     typed = {key_of(word): value_of(word) for word in overrides}
     # The same command leads to the same folder, and so continues where it stopped.
     identity = sorted(
-        word for word in overrides if not key_of(word).startswith(("hydra", *_NO_PART_OF_A_TRIAL))
+        word for word in overrides if not key_of(word).startswith(("hydra", *NO_PART_OF_A_TRIAL))
     )
-    usual = logs_folder(typed.get("data.path")) / f"sweep_{_short_hash(identity)}"
+    usual = logs_folder(typed.get("data.path")) / f"sweep_{short_hash(identity)}"
     home = Path(typed.get("run_dir") or usual).expanduser().absolute()
     if (home / "config.yaml").exists():
         raise UserError(f"{home} already holds a run. A sweep needs a run_dir of its own.")
@@ -73,34 +74,29 @@ def _trial(request: Request, swept: list[str], composed: DictConfig) -> str:
     """Raises nothing, because Hydra would report only the first failure."""
     started, job = time.perf_counter(), HydraConfig.get()
     words = [word for word in job.overrides.task if key_of(word) in swept]
-    settings = {key: value for key, value in composed.items() if key not in _NO_PART_OF_A_TRIAL}
-    settings["files"] = [_contents(composed.data.get(key)) for key in ("path", "labels")]
     label = "_".join(
         re.sub(r"[^\w.-]+", "-", word.replace("'", ""))[-40:].strip("-") for word in words
-    )
-    folder = RunFolder(Path(composed.run_dir, f"{label[:150]}_{_short_hash(settings)}".lstrip("_")))
-    outcome = f"{folder.state} earlier"
-    if folder.state not in ("finished", "diverged"):
-        was_quiet, console.quiet = console.quiet, True
-        try:
-            config = inherit_from_source(to_plain(composed, job.runtime.choices), request)
-            _train(
-                config | {"run_dir": str(folder.path)},
-                folder,
-                "Joblib" in job.launcher._target_,
-                started,
-            )
+    )[:150]
+    # Where the settings themselves are wrong, this folder records that.
+    folder = RunFolder(Path(composed.run_dir, f"{label}_{short_hash(words)}".lstrip("_")))
+    was_quiet, console.quiet = console.quiet, True
+    try:
+        config = inherit_from_source(to_plain(composed, job.runtime.choices), request)
+        folder = trial_folder(Path(composed.run_dir), label, config)
+        outcome = f"{folder.state} earlier"
+        if folder.state not in ("finished", "diverged"):
+            in_parallel = "Joblib" in job.launcher._target_
+            _train(config | {"run_dir": str(folder.path)}, folder, in_parallel, started)
             val = folder.read_json("metrics.json")["val"]
-            outcome = (
-                f"validation {val['accuracy']:.2%}, " if val else ""
-            ) + f"{time.perf_counter() - started:.1f} s"
-        except Busy as error:
-            outcome = str(error)
-        except Exception as error:
-            outcome = _record_failure(folder, error)
-        finally:
-            console.quiet = was_quiet
-        gc.collect()  # A Trainer's cycles would keep its network alive for many trials.
+            outcome = f"validation {val['accuracy']:.2%}, " if val else ""
+            outcome += f"{time.perf_counter() - started:.1f} s"
+            gc.collect()  # A Trainer's cycles would keep its network alive for many trials.
+    except Busy as error:
+        outcome = str(error)
+    except Exception as error:
+        outcome = _record_failure(folder, error)
+    finally:
+        console.quiet = was_quiet
     console.print(f"{' '.join(words) or 'trial'}: {outcome}")
     return str(folder.path)
 
@@ -146,17 +142,3 @@ def _own_gpu(config: Config, home: Path, in_parallel: bool) -> Iterator[None]:
     config["trainer"] = config["trainer"] | {"devices": [slot % gpus]}
     with held:
         yield
-
-
-@cache
-def _contents(path: str | None) -> str:
-    """Changes with the user's files, so that corrected labels give new trials."""
-    if path is None:
-        return ""
-    root = Path(path).expanduser()
-    files = (file for file in sorted([root, *root.rglob("[!.]*")]) if file.is_file())
-    return _short_hash([(str(f), (status := f.stat()).st_size, status.st_mtime_ns) for f in files])
-
-
-def _short_hash(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:6]

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from cnnlab.commands import wiring
-from cnnlab.commands.config import Config, amend, compose, flatten
+from cnnlab.commands.config import Config, amend, compose, flatten, with_new_keys
 from cnnlab.commands.finetune import for_fine_tuning, inherit_from_source
 from cnnlab.commands.overrides import key_of, to_overrides, value_of
 from cnnlab.commands.usage import Request
@@ -78,7 +78,7 @@ def _stored(file: Path, request: Request, run_dir: str | None) -> Config:
 
 def _resumed(folder: RunFolder, request: Request) -> Config:
     config = _stored(folder.path, request, str(folder.path))
-    before = flatten(folder.read_config() | {"run_dir": str(folder.path)})
+    before = flatten(with_new_keys(folder.read_config()) | {"run_dir": str(folder.path)})
     for key, value in flatten(config).items():
         if value != before.get(key) and not key.startswith(_MAY_CHANGE_ON_RESUME):
             raise UserError(

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import hydra
-import numpy as np
 import torch
 
 from cnnlab.commands import wiring
 from cnnlab.commands.config import Config, recipe_of
-from cnnlab.data.images import NO_MARKS, Splits, to_unit_range
+from cnnlab.data.images import Splits, to_unit_range
 from cnnlab.data.module import ImageData
+from cnnlab.data.photos.provenance import Provenance
 from cnnlab.errors import UserError
 from cnnlab.models.classifier import Classifier
 from cnnlab.models.freezing import carry_over
@@ -23,6 +23,7 @@ from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.hardware import Hardware
 from cnnlab.runs.summary import count_parameters, summarize
 from cnnlab.runs.training import Training, score_by_name
+from cnnlab.runs.unseen import unknown_overlap
 
 
 def train(config: Config, started: float, shared: dict[str, Splits]) -> None:
@@ -34,11 +35,10 @@ def train(config: Config, started: float, shared: dict[str, Splits]) -> None:
     print_data(describe_data(data.splits))
     classifier = _classifier(config, data, resumed, source)
     if not len(data.splits.test):
-        raise UserError(
-            "No images are left for a test set: each class has a single photo, or only"
-            " near-identical ones. Add photos, or set data.twins=identical if they only look"
-            " alike."
-        )
+        why = "each class has a single photo"
+        if source:
+            why += ", or only photos, copies and subjects that the source checkpoint learnt from"
+        raise UserError(f"No images are left for a test set: {why}. Add photos.")
     _check_start_scale(classifier, data.augment.start_scale)
     classifier.freeze_layers(config["freeze"], config["thaw_epoch"])
     print_model(
@@ -69,14 +69,14 @@ def _read_data(
 ) -> ImageData:
     inherited: dict[str, Any] = {}
     if earlier := resumed or source:
-        seen = earlier.marks("inherited" if resumed else "learnt")
+        seen = [Provenance.from_record(earlier.record)]
         inherited = {"shape": tuple(earlier.blueprint["image_shape"]), "seen": seen}
     data = wiring.build_data(config, **inherited)
     size = data.shape or getattr(data, "size", None)
-    key = repr((config["data"], data.location, size, config["finetune"]))
+    key = repr((config["data"], data.location, size, config["finetune"], resumed and resumed.path))
     if key not in shared:
         shared.clear()
-        shared[key] = data.splits
+        shared[key] = replace(data.splits, caveats=data.splits.caveats + unknown_overlap(data.seen))
     data.splits = shared[key]
     return data
 
@@ -136,13 +136,12 @@ def _new_record(
     splits, before = data.splits, None
     if source:
         trained = source.classifier([source.blueprint["network"]])
-        before = score_by_name(trained, splits.test, splits.classes, hardware)
+        before = score_by_name(trained, splits.without_overlap().test, splits.classes, hardware)
         if data.stages and len(splits.val):
             before["val_corruptions"] = score_by_name(
                 trained, splits.val, splits.classes, hardware
             )["corruptions"]
-    train, val, test = (NO_MARKS if s.marks is None else s.marks for s in splits.sides.values())
-    inherited = NO_MARKS if data.seen is None else data.seen
+    inherited = data.seen[0] if data.seen else Provenance()
     was_corrupted = bool(source and source.record.get("corrupted"))
     return {
         "history": [],
@@ -150,7 +149,5 @@ def _new_record(
         "fingerprint": splits.fingerprint(),
         "before": before,
         "corrupted": was_corrupted or splits.train.corruptions is not None,
-        "inherited": torch.tensor(inherited),
-        "learnt": torch.tensor(np.concatenate([inherited, train, val])),
-        "tested": torch.tensor(test),
+        "provenance": inherited.after_training_on(splits, data.source).to_record(),
     }

@@ -8,7 +8,8 @@ from pathlib import Path
 GROUPS = ("data", "model", "recipe", "augment", "trainer", "experiment")
 
 KEYS = {
-    "data": "the data set. Photos take data.path=FOLDER, data.labels=FILE, data.pattern=REGEX",
+    "data": "the data set. Photos take data.path=FOLDER, data.labels=FILE, data.pattern=REGEX,"
+    " data.group=COLUMN",
     "model": "the network. pretrained takes model.name=<timm name>",
     "recipe": "optimiser, schedule and loss",
     "augment": "training augmentation",

@@ -4,7 +4,7 @@ from sklearn.datasets import load_digits
 
 from cnnlab.data.images import ImageSet, Splits
 from cnnlab.data.module import ImageData
-from cnnlab.data.split import stratified_sides
+from cnnlab.data.split import deal
 from cnnlab.errors import UserError
 
 
@@ -18,5 +18,5 @@ class Digits(ImageData):
         pixels = (digits.images * 255 / 16).round().astype("uint8")
         images = ImageSet.numbered(pixels, digits.target, "digits")
         # The test set is fixed, as a published one is, so that no checkpoint has trained on it.
-        is_test = stratified_sides(images.labels, {"test": 0.2}, seed=0) == "test"
+        is_test = deal(images.labels, [0.2], seed=0) == 0
         return self.hold_out(list("0123456789"), images[~is_test], images[is_test])

@@ -21,7 +21,10 @@ class ImageSet:
     labels: np.ndarray
     ids: np.ndarray
     marks: np.ndarray | None = None  # Photos: (N, 9) int64, the file's digest and a sketch.
-    families: np.ndarray | None = None  # Photos: near-identical ones share a number.
+    families: np.ndarray | None = None  # Photos: copies of one original share a number.
+    subjects: np.ndarray | None = None  # Photos: the name of the patient or the like, or "".
+    groups: np.ndarray | None = None  # Images that are not independent share a number.
+    learnt: np.ndarray | None = None  # Photos: whether a checkpoint knows its family or subject.
     corruptions: np.ndarray | None = None  # MNIST-C: each image's folder.
 
     @classmethod
@@ -56,6 +59,14 @@ class ImageSet:
         """At most `most` images, the same ones every time, from all over the set."""
         return self[np.sort(np.random.default_rng(0).permutation(len(self))[:most])]
 
+    def group_names(self) -> list[str]:
+        """For each image, the first subject of its group, or else a name made from its number."""
+        assert self.groups is not None
+        subjects = [] if self.subjects is None else self.subjects.tolist()
+        pairs = sorted(zip(subjects, self.groups.tolist(), strict=False), reverse=True)
+        named = {group: name for name, group in pairs if name}
+        return [named.get(group, f"g{group % 16**12:012x}") for group in self.groups.tolist()]
+
     def content_digests(self) -> np.ndarray:
         if self.digests is not None:
             return self.digests
@@ -74,6 +85,19 @@ class Splits:
     notes: list[str] = field(default_factory=list)
     skipped: list[dict[str, str]] = field(default_factory=list)  # file, reason
     test_was_given: bool = True
+    overlap: np.ndarray | None = None  # The test images that share a group with a learnt one.
+    lists_overlap: bool = True  # Whether the counts and the predictions include those.
+    caveats: list[str] = field(default_factory=list)  # What the score does not show.
+
+    @property
+    def scored(self) -> np.ndarray:
+        """The test images behind the headline: those without overlap, if there are any."""
+        if self.overlap is None or self.overlap.all():
+            return np.ones(len(self.test), bool)
+        return ~self.overlap
+
+    def without_overlap(self) -> Self:
+        return replace(self, test=self.test[self.scored], overlap=None)
 
     @property
     def sides(self) -> dict[str, ImageSet]:

@@ -60,7 +60,8 @@ def _read_side(root: Path, names: list[str], side: str) -> ImageSet:
     images = ImageSet.numbered(np.concatenate(parts), np.tile(labels, len(names)), side)
     ids = [f"{name}/{side}/{row}" for name in names for row in range(len(labels))]
     corruptions = np.repeat(np.array(names, dtype=object), len(labels))
-    return replace(images, ids=np.array(ids, dtype=object), corruptions=corruptions)
+    digits = np.tile(np.arange(len(labels)), len(names))  # A digit's corruptions are its copies.
+    return replace(images, ids=np.array(ids, dtype=object), groups=digits, corruptions=corruptions)
 
 
 def _load(file: Path) -> np.ndarray:

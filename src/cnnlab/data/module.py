@@ -21,7 +21,8 @@ from cnnlab.data.batches import (
 from cnnlab.data.decode import conform
 from cnnlab.data.folders import default_data_dir
 from cnnlab.data.images import ImageSet, Shape, Splits
-from cnnlab.data.split import stratified_sides
+from cnnlab.data.photos.provenance import Provenance
+from cnnlab.data.split import deal
 from cnnlab.errors import UserError, check_number
 from cnnlab.names import check_name
 
@@ -43,9 +44,9 @@ class ImageData(LightningDataModule):
     batch_size: int = 128
     seed: int = 0
     augment: Augment = field(default_factory=Augment)
-    # From a checkpoint: the input it takes, and the marks of the photos that it has learnt from.
+    # From checkpoints: the input that they take, and the photos that they have met.
     shape: Shape | None = None
-    seen: np.ndarray | None = None
+    seen: list[Provenance] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         super().__init__()
@@ -71,6 +72,11 @@ class ImageData(LightningDataModule):
         return Path(self.path or Path(self.data_dir, self.folder_name)).expanduser()
 
     @property
+    def source(self) -> Path:
+        """The folder or archive that the images are read from."""
+        return self.location
+
+    @property
     def stages(self) -> list[str]:
         """Names of the parts that are trained on one after another; none for most sets."""
         return []
@@ -78,10 +84,6 @@ class ImageData(LightningDataModule):
     def members(self, epoch: int, epochs: int) -> np.ndarray:
         """The training images that an epoch visits."""
         return np.arange(len(self.splits.train))
-
-    def recognise(self, images: ImageSet, known: np.ndarray | None) -> np.ndarray:
-        """Which images are among the `known` marks. Only photos have marks."""
-        return np.zeros(len(images), bool)
 
     def hold_out(self, classes: list[str], train: ImageSet, test: ImageSet) -> Splits:
         """Take the validation set out of the training set."""
@@ -91,7 +93,7 @@ class ImageData(LightningDataModule):
     def validation_mask(self, labels: np.ndarray) -> np.ndarray:
         if self.val_from == "end":
             return np.arange(len(labels)) >= round(len(labels) * (1 - self.val_fraction))
-        return stratified_sides(labels, {"val": self.val_fraction}, self.split_seed) == "val"
+        return deal(labels, [self.val_fraction], self.split_seed) == 0
 
     def model_arguments(self) -> dict[str, Any]:
         """What a Classifier must know about this data."""

@@ -36,8 +36,6 @@ class RowCache:
         """
         with FileLock(self.folder / "lock"):
             index = self._read_index()
-            if len(index) > 3 * len(keys):  # Mostly rows of files that are gone.
-                index = {}
             if not index:
                 for file in (self.folder / "index.json", *self._files):
                     file.unlink(missing_ok=True)

@@ -1,45 +1,78 @@
-"""A seeded, stratified split that keeps families of near-identical images together."""
+"""The one splitter: it deals whole groups into parts, class by class, in a seeded order."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from cnnlab.data.images import digest
 
+FREE = -1
 
-def stratified_sides(
+
+def deal(
     labels: np.ndarray,
-    fractions: dict[str, float],
+    shares: Sequence[float],
     seed: int,
-    families: np.ndarray | None = None,
-    barred: dict[str, np.ndarray] | None = None,
+    groups: np.ndarray | None = None,
+    placed: np.ndarray | None = None,
+    steady: bool = False,
 ) -> np.ndarray:
-    """Name each image's side: one of `fractions`, filled in their order, or else "train".
+    """Each image's part: a position in `shares`, or `len(shares)` for the rest.
 
-    Every class keeps a family for training, and gives one to each other side while it can.
-    A family is not put on a side from which one of its images is `barred`.
+    A group's place in the order is a hash of its number, which other groups do not move. Each class
+    keeps a group for the rest, and gives one to each other part while it can. An image that is
+    `placed` stays in its part, and the free images of its group join the latest such part.
+
+    With `steady`, a part may miss a class's share by one group if the hashes fall that way. An
+    exact count would move a group whenever another is added.
     """
-    if families is None:
-        families = np.arange(len(labels))
-    names, first, family_of, sizes = np.unique(
-        families, return_index=True, return_inverse=True, return_counts=True
+    rest = len(shares)
+    names, group_of = np.unique(
+        np.arange(len(labels)) if groups is None else groups, return_inverse=True
     )
-    # Hashing, where a shuffle would not, keeps most images in place when a few are added.
-    order = np.argsort([digest(b"%d %d" % (seed, name)) for name in names.tolist()], kind="stable")
-    closed = {side: set(family_of[mask].tolist()) for side, mask in (barred or {}).items()}
-    sides = np.full(len(names), "train", dtype=object)
-    ordered_labels = labels[first][order]
-    for label in np.unique(ordered_labels):
-        members = order[ordered_labels == label]
-        total, left = sizes[members].sum(), len(members)
-        for side, fraction in fractions.items():
-            room = max(1, round(fraction * total)) if fraction else 0
-            free = [f for f in members[sides[members] == "train"] if f not in closed.get(side, ())]
-            chosen = []
-            for family in free:
-                if sizes[family] <= room:
-                    chosen.append(family)
-                    room -= sizes[family]
-            if fraction and free and not chosen:
-                chosen = [min(free, key=sizes.__getitem__)]
-            sides[chosen[: left - 1]] = side
-            left -= len(chosen[: left - 1])
-    return sides[family_of]
+    hashes = np.array([digest(b"%d %d" % (seed, name)) for name in names.tolist()], np.int64)
+    parts = np.full(len(names), FREE)
+    if placed is not None:
+        np.maximum.at(parts, group_of, placed)
+    counts = np.bincount(labels)
+    by_class = np.split(group_of[np.argsort(labels, kind="stable")], np.cumsum(counts)[:-1])
+    # The rarest class chooses first among the groups that hold several classes.
+    for label in np.argsort(counts, kind="stable")[np.sort(counts) > 0]:
+        members, sizes = np.unique(by_class[label], return_counts=True)
+        order = np.argsort(hashes[members], kind="stable")
+        members, sizes = members[order], sizes[order]
+        draws = hashes[members] / 2.0**64 + 0.5
+        parts[members] = _deal_class(parts[members], sizes, draws, shares, steady)
+    dealt = np.where(parts == FREE, rest, parts)[group_of]
+    return dealt if placed is None else np.where(placed == FREE, dealt, placed)
+
+
+def deal_folds(labels: np.ndarray, count: int, seed: int, groups: np.ndarray | None) -> np.ndarray:
+    """Each image's fold, for cross-validation."""
+    return deal(labels, [1 / count] * (count - 1), seed, groups)
+
+
+def _deal_class(
+    parts: np.ndarray, sizes: np.ndarray, draws: np.ndarray, shares: Sequence[float], steady: bool
+) -> np.ndarray:
+    """One class's groups, sorted by their `draws`, which are uniform from 0 to 1."""
+    rest, total, end = len(shares), int(sizes.sum()), 0.0
+    for part, share in enumerate(shares):
+        start, end = end, end + share
+        if not share:
+            continue
+        quota = max(1, round(end * total) - round(start * total))
+        slack = min(sizes.mean(), quota / 2) if steady else 0
+        count = int(sizes[parts == part].sum())
+        free, chosen = np.flatnonzero(parts == FREE), []
+        for group, size in zip(free.tolist(), sizes[free].tolist(), strict=True):
+            if count >= quota - slack and draws[group] >= end:
+                break
+            if count + size <= quota + slack:
+                chosen.append(group)
+                count += size
+        if len(free) and not count:
+            chosen = [free[sizes[free].argmin()]]
+        spare = len(free) if rest in parts else len(free) - 1
+        parts[chosen[: max(0, spare)]] = part
+    return np.where(parts == FREE, rest, parts)

@@ -12,7 +12,7 @@ from cnnlab.models.catalog import build_network
 from cnnlab.models.freezing import Freeze, layers_to_freeze
 from cnnlab.models.tutorial import imitate_keras
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass

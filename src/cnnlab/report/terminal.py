@@ -24,7 +24,7 @@ def print_data(data: dict[str, Any]) -> None:
             for n, name in enumerate(classes)
         ]
         print_table(["class", *sides], rows[:_MOST_ROWS] + [["..."]] * (len(rows) > _MOST_ROWS))
-    for note in data["notes"]:
+    for note in data["notes"] + data["caveats"]:
         console.print(f"Note: {note}")
     # A broken file matters more than the thousandth unlabelled one.
     skipped = sorted(data["skipped"], key=lambda entry: entry["reason"].startswith("no label"))
@@ -68,6 +68,8 @@ def print_results(metrics: dict[str, Any], folder: Path, has_report: bool) -> No
     asides = [f"loss {test['loss']:.4f}"]
     if "accuracy_without_tta" in test:
         asides.append(f"{test['accuracy_without_tta']:.2%} without TTA")
+    if (whole := test.get("with_overlap")) and whole["images"] > test["images"]:
+        asides.append(f"{whole['accuracy']:.2%} with the overlapping images")
     if before:
         asides.append(f"{before['accuracy']:.2%} before fine-tuning")
     console.print(f"\nTest accuracy {test['accuracy']:.2%} ({', '.join(asides)})", style="bold")

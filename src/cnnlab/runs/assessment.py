@@ -1,7 +1,8 @@
 """From a model's answers on the test set to everything that a run folder holds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from cnnlab.analysis.scores import by_corruption, score
 from cnnlab.analysis.suspects import dispute
 from cnnlab.analysis.verdicts import verdicts
 from cnnlab.data.augment import Augment
-from cnnlab.data.images import ImageSet, Splits
+from cnnlab.data.images import ImageSet, Splits, join_sets
 from cnnlab.models.ensemble import Ensemble
 from cnnlab.report.gallery import Gallery, Tile
 from cnnlab.report.page import write_report
@@ -49,18 +50,18 @@ def describe_data(splits: Splits) -> dict[str, Any]:
         "image_shape": list(splits.test.shape),
         "layout": splits.layout,
         "notes": splits.notes,
+        "caveats": splits.caveats,
         "skipped": splits.skipped,
     }
 
 
 def write_split(splits: Splits, folder: RunFolder) -> None:
     if splits.test.digests is not None:  # Only photos have names worth listing.
-        rows = [
-            (image, splits.classes[label], side)
-            for side, images in splits.sides.items()
-            for image, label in zip(images.ids, images.labels, strict=True)
-        ]
-        write_csv(folder.path / "split.csv", ["image", "label", "split"], sorted(rows))
+        photos = join_sets(list(splits.sides.values()))
+        sides = [side for side, images in splits.sides.items() for _ in range(len(images))]
+        labels = np.array(splits.classes, dtype=object)[photos.labels]
+        rows = zip(photos.ids, labels, sides, photos.group_names(), strict=True)
+        write_csv(folder.path / "split.csv", ["image", "label", "split", "group"], sorted(rows))
 
 
 def assess(
@@ -70,25 +71,34 @@ def assess(
     hardware: Hardware,
     clock: Callable[[], float],
 ) -> None:
-    splits, members = exam.splits, exam.ensemble.members
+    whole, members = exam, exam.ensemble.members
+    splits, scored = whole.splits.without_overlap(), whole.splits.scored
+    exam = replace(whole, splits=splits, test_answers=whole.test_answers[scored])
     robustness = (
         measure_robustness(exam.ensemble, splits.test, hardware) if config["robustness"] else None
     )
     if not hardware.is_leader:
         return
-    log_probs = exam.test_answers[:, 1]
-    _write_predictions(folder, "predictions.csv", splits.test, log_probs, splits.classes)
+    listed = whole if whole.splits.lists_overlap else exam
+    overlap = listed.splits.overlap
+    _write_predictions(
+        folder.path / "predictions.csv",
+        listed.splits.test,
+        listed.test_answers[:, 1],
+        splits.classes,
+        {"overlap": overlap.astype(int)} if overlap is not None and overlap.any() else {},
+    )
     counts = [count_parameters(member) for member in members]
-    metrics = describe_data(splits) | hardware.describe() | exam.about_training
+    metrics = describe_data(listed.splits) | hardware.describe() | exam.about_training
     metrics |= {
         "parameters": {key: sum(count[key] for count in counts) for key in counts[0]},
         "layers": summarize(members[0]) if len(members) == 1 else [],
         "temperatures": [member.blueprint.temperature for member in members],
         "val": _validation_scores(exam, folder),
-        "test": _test_scores(exam),
+        "test": _test_scores(exam) | _with_overlap(whole),
         "robustness": robustness,
     }
-    metrics["suspects"], suspects = _find_suspects(exam, folder)
+    metrics["suspects"], suspects = _find_suspects(whole, folder)
     metrics["verdicts"] = verdicts(metrics)
     metrics["seconds"] = {
         "total": clock(),
@@ -107,23 +117,38 @@ def assess(
 def _test_scores(exam: Exam) -> dict[str, Any]:
     test = exam.splits.test
     labels, (plain, final) = torch.from_numpy(test.labels), exam.test_answers.unbind(1)
-    scores = score(final, labels, exam.splits.classes) | describe_calibration(final, labels)
+    scores = score(final, labels, exam.splits.classes, test.groups) | describe_calibration(
+        final, labels
+    )
     if exam.ensemble.uses_tta:
         scores["accuracy_without_tta"] = float((plain.argmax(1).numpy() == test.labels).mean())
     return scores | by_corruption(final.argmax(1).numpy() == test.labels, test.corruptions)
+
+
+def _with_overlap(exam: Exam) -> dict[str, Any]:
+    overlap, test = exam.splits.overlap, exam.splits.test
+    if overlap is None or not overlap.any():
+        return {}
+    hits = exam.test_answers[:, 1].argmax(1).numpy() == test.labels
+    whole = {"accuracy": float(hits.mean()), "images": len(test), "overlapping": int(overlap.sum())}
+    return {"with_overlap": whole}
 
 
 def _validation_scores(exam: Exam, folder: RunFolder) -> dict[str, float] | None:
     val = exam.splits.val
     if exam.val_answers is None or not len(val):
         return None
-    _write_predictions(folder, "val_predictions.csv", val, exam.val_answers, exam.splits.classes)
+    is_grouped = val.groups is not None and len(np.unique(val.groups)) < len(val)
+    more = {"group": val.group_names()} if is_grouped else {}
+    _write_predictions(
+        folder.path / "val_predictions.csv", val, exam.val_answers, exam.splits.classes, more
+    )
     scores = score(exam.val_answers, torch.from_numpy(val.labels), exam.splits.classes)
     return {"accuracy": scores["accuracy"], "loss": scores["loss"]}
 
 
 def _write_predictions(
-    folder: RunFolder, name: str, images: ImageSet, log_probs: Tensor, classes: list[str]
+    file: Path, images: ImageSet, log_probs: Tensor, classes: list[str], more: dict[str, Any]
 ) -> None:
     confidence, predicted = log_probs.exp().max(1)
     names = np.array(classes, dtype=object)
@@ -132,9 +157,10 @@ def _write_predictions(
         names[images.labels],
         names[predicted.numpy()],
         confidence.double().round(decimals=6).tolist(),
+        *more.values(),
         strict=True,
     )
-    write_csv(folder.path / name, ["image", "label", "predicted", "confidence"], rows)
+    write_csv(file, ["image", "label", "predicted", "confidence", *more], rows)
 
 
 def _find_suspects(exam: Exam, folder: RunFolder) -> tuple[dict[str, Any], list[Tile]]:
@@ -156,12 +182,16 @@ def _find_suspects(exam: Exam, folder: RunFolder) -> tuple[dict[str, Any], list[
         for n in order
     )
     write_csv(folder.path / "suspect_labels.csv", ["image", "label", "suggested", "score"], rows)
+    worst_of_family: dict[int, int] = {}
+    for n in order:
+        images, position = places[n]
+        worst_of_family.setdefault(n if images.families is None else images.families[position], n)
     tiles = [
         examples.tile_of(places[n][0], places[n][1], classes, suggested[n], scores[n])
-        for n in order[:12]
+        for n in list(worst_of_family.values())[:12]
         if scores[n] > 0.5
     ]
-    disputed = sum(value > _CONFIDENT_DISPUTE for value in scores)
+    disputed = sum(scores[n] > _CONFIDENT_DISPUTE for n in worst_of_family.values())
     return {"judged": len(order), "whole_set": bool(exam.disputes), "disputed": disputed}, tiles
 
 

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 
 from cnnlab.atomic import write_atomically
-from cnnlab.data.images import NO_MARKS
 from cnnlab.errors import UserError, untrusted
 from cnnlab.models.catalog import NETWORKS
 from cnnlab.models.plain import FORMAT_VERSION, PlainClassifier
 from cnnlab.runs.folder import checkpoint_file
+from cnnlab.runs.migrations import migrate
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Checkpoint:
                 f"{path} has format {record['format']}, and this cnnlab reads up to"
                 f" {FORMAT_VERSION}. Upgrade cnnlab to a newer version."
             )
-        return cls(path, content)
+        return cls(path, content | {"cnnlab": migrate(record, path)})
 
     @property
     def record(self) -> dict[str, Any]:
@@ -54,10 +53,6 @@ class Checkpoint:
     @property
     def blueprint(self) -> dict[str, Any]:
         return self.record["blueprint"]
-
-    def marks(self, name: str) -> np.ndarray:
-        """Of the photos that it `learnt` from, was `tested` on, or `inherited` from its source."""
-        return self.record[name].numpy() if name in self.record else NO_MARKS
 
     def classifier(self, trust: Collection[str] = (), **changes: Any) -> PlainClassifier:
         """The trained classifier. A network that is not shipped loads only if `trust` names it."""

@@ -7,13 +7,15 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from cnnlab.analysis.probe import Probe, fit_probe
+from cnnlab.analysis.probe import FOLDS, Probe, fit_probe
 from cnnlab.analysis.suspects import dispute
 from cnnlab.data.batches import Placement
 from cnnlab.data.folders import cache_folder
 from cnnlab.data.images import ImageSet, join_sets
 from cnnlab.data.module import ImageData
+from cnnlab.data.photos.store import VERSION
 from cnnlab.data.row_cache import Row, RowCache
+from cnnlab.data.split import deal_folds
 from cnnlab.models.freezing import weighted_layers
 from cnnlab.models.plain import PlainClassifier
 from cnnlab.runs.hardware import Hardware
@@ -40,7 +42,13 @@ def compute_features(
     for tensor in classifier.network.get_submodule("backbone").state_dict().values():
         weights.update(tensor.cpu().numpy().tobytes())
     blueprint = replace(classifier.blueprint, classes=[], tta=False, mirror=False, temperature=1)
-    identity = (str(data.location.resolve()), blueprint, weights.hexdigest(), hardware.precision)
+    identity = (
+        str(data.location.resolve()),
+        blueprint,
+        weights.hexdigest(),
+        hardware.precision,
+        VERSION,
+    )
     width = classifier.network.get_parameter("head.weight").shape[1]
     cache = RowCache(cache_folder("features", *identity), [np.dtype(("f4", (width,)))])
 
@@ -80,15 +88,17 @@ def start_head(classifier: PlainClassifier, train: ImageSet, rows: list[int]) ->
 
 
 def judge_every_image(features: dict[str, ImageSet], class_count: int) -> list[torch.Tensor]:
-    """`dispute` for train, val and test in turn, each image by a head fitted without it."""
+    """`dispute` for train, val and test in turn, each image by a head fitted without its group."""
     images = join_sets(list(features.values()))
     probe, verdicts = _probe(images, class_count), []
     for chunk in np.array_split(np.arange(len(images)), len(images) // 4096 + 1):
         logits = probe.held_out_logits(torch.from_numpy(images[chunk].load()), chunk)
         verdicts.append(dispute(logits, torch.from_numpy(images.labels[chunk])))
-    return [torch.cat(column) for column in zip(*verdicts, strict=True)]
+    suggested, scores = (torch.cat(column) for column in zip(*verdicts, strict=True))
+    return [suggested, scores * torch.from_numpy(probe.can_judge)]
 
 
 def _probe(features: ImageSet, class_count: int) -> Probe:
-    families = features.rows if features.families is None else features.families
-    return fit_probe(features.pixels, features.rows, features.labels, families, class_count)
+    groups = features.rows if features.groups is None else features.groups
+    folds = deal_folds(features.labels, FOLDS, 0, groups)
+    return fit_probe(features.pixels, features.rows, features.labels, folds, class_count)

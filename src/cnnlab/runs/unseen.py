@@ -4,67 +4,134 @@ from dataclasses import replace
 
 import numpy as np
 
-from cnnlab.data.images import ImageSet, Splits, join_sets
+from cnnlab.data.images import ImageSet, Splits
 from cnnlab.data.module import ImageData
-from cnnlab.errors import UserError, listing
-from cnnlab.runs.checkpoint import Checkpoint
+from cnnlab.data.photos.module import Photos
+from cnnlab.data.photos.provenance import Provenance
+from cnnlab.data.photos.sides import loosen_if_unsplittable
+from cnnlab.errors import UserError, listing, plural
 
 
-def exam_set(
-    data: ImageData, checkpoints: list[Checkpoint], classes: list[str], own: bool
-) -> Splits:
-    """The data as a test set only, labelled with the checkpoints' `classes`.
+def exam_set(data: ImageData, classes: list[str], own: bool) -> Splits:
+    """The data as a test set only, labelled with the `classes` of the checkpoints in `data.seen`.
 
     `own` asks for the first checkpoint's own test photos, whatever has been added to their folder.
     """
-    notes: list[str] = []
-    splits, images = data.splits, data.splits.test
-    if images.digests is not None:
-        images, notes = _unseen_photos(data, checkpoints, own)
+    if isinstance(data, Photos):
+        splits = _own_test_photos(data) if own else _unseen_photos(data)
+    else:
+        splits = replace(data.splits, notes=[])
+    images, notes = splits.test, splits.notes
     number = {name.casefold(): position for position, name in enumerate(classes)}
     labels = np.array([number.get(name.casefold(), -1) for name in splits.classes])[images.labels]
-    if (labels < 0).all():
+    if not (is_known := labels >= 0).any():
         raise UserError(
             f"The data's classes ({listing(splits.classes, 8)}) are not the checkpoint's"
             f" ({listing(classes, 8)}). Classes are matched by name."
         )
     foreign = [
         {"file": image, "reason": f"the checkpoint has no class {splits.classes[label]}"}
-        for image, label in zip(images.ids[labels < 0], images.labels[labels < 0], strict=True)
+        for image, label in zip(images.ids[~is_known], images.labels[~is_known], strict=True)
     ]
     if foreign:
-        names = listing(splits.classes[label] for label in np.unique(images.labels[labels < 0]))
+        names = listing(splits.classes[label] for label in np.unique(images.labels[~is_known]))
         notes.append(
             f"{len(foreign)} images are not scored, as the checkpoint does not know their class:"
             f" {names}."
         )
-    test = replace(images, labels=labels)[labels >= 0]
-    return Splits(classes, test[:0], test[:0], test, splits.layout, notes, splits.skipped + foreign)
+    test = replace(images, labels=labels)[is_known]
+    return replace(
+        splits,
+        classes=classes,
+        train=test[:0],
+        val=test[:0],
+        test=test,
+        skipped=splits.skipped + foreign,
+        overlap=None if splits.overlap is None else splits.overlap[is_known],
+        caveats=splits.caveats + unknown_overlap(data.seen),
+    )
 
 
-def _unseen_photos(
-    data: ImageData, checkpoints: list[Checkpoint], own: bool
-) -> tuple[ImageSet, list[str]]:
-    splits, notes = data.splits, []
-    photos = join_sets(list(splits.sides.values()))
-    assert photos.digests is not None and photos.families is not None
-    learnt = np.array([data.recognise(photos, each.marks("learnt")) for each in checkpoints])
-    if own:
-        tested = checkpoints[0].marks("tested")[:, 0]
-        wanted = np.isin(photos.digests, tested)
-        if gone := len(np.setdiff1d(tested, photos.digests)):
-            notes.append(f"{gone} of the run's test photos have been changed or removed since.")
-        leaks = learnt.any(0) & ~learnt[0]
+def unknown_overlap(seen: list[Provenance]) -> list[str]:
+    if all(each.is_complete for each in seen):
+        return []
+    return [
+        "A checkpoint behind this model does not say what it learnt from, so its overlap with the"
+        " test images is unknown, and may flatter the score."
+    ]
+
+
+def _own_test_photos(data: Photos) -> Splits:
+    """The photos that the first checkpoint was tested on, wherever they now lie in the folder."""
+    photos, own = data.photos, data.seen[0]
+    digests = photos.images.content_digests()
+    sides = own.sides_of(digests)
+    was_tested = np.isin(digests, own.tested[:, 0])
+    if "test" in photos.given:  # A file may have been on two of the user's sides.
+        was_tested &= (photos.given == "test") | (sides == "test")
+    if not was_tested.any():
+        raise UserError(f"None of the run's test photos is in {data.location} any more.")
+    images, caveat = photos.images, ""
+    if "test" not in photos.given:
+        images, caveat = loosen_if_unsplittable(images)
+    notes = []
+    if gone := len(np.setdiff1d(own.tested[:, 0], digests)):
+        notes.append(f"{gone} of the run's test photos have been changed or removed since.")
+    # The run's own subjects and chains were cut on purpose; another member's are still known.
+    others = np.concatenate([own.learnt[:0], *(each.learnt for each in data.seen[1:])])
+    overlap = np.isin(digests, others[:, 0]) if caveat else _shares_a_learnt_group(images)
+    test = images[was_tested]
+    return Splits(
+        photos.classes,
+        test[:0],
+        test[:0],
+        test,
+        data.manifest.layout,
+        notes,
+        photos.skipped,
+        overlap=overlap[was_tested],
+        caveats=[caveat] if caveat else [],
+    )
+
+
+def _unseen_photos(data: Photos) -> Splits:
+    """The user's test folder, or else every photo but the very files that were learnt."""
+    photos, images = data.photos, data.photos.images
+    overlap = _shares_a_learnt_group(images)
+    wanted = photos.given == "test"
+    if not wanted.any():
+        learnt = np.concatenate([each.learnt[:, 0] for each in data.seen])
+        wanted = ~np.isin(images.content_digests(), learnt)
+        candidates = np.ones(len(images), bool)
     else:
-        wanted = np.ones(len(photos), bool)
-        leaks = np.isin(photos.families, photos.families[learnt.any(0)])
-    if splits.test_was_given:
-        wanted &= np.arange(len(photos)) >= len(photos) - len(splits.test)
-    if left_out := int((wanted & leaks).sum()):
+        candidates = wanted
+    notes = list(photos.notes)
+    if left_out := int((candidates & overlap).sum()):
         notes.append(
-            f"{left_out} photos are not scored, as a checkpoint has learnt from them or their"
-            " twins."
+            f"{plural(left_out, 'photo is', 'photos are')} not scored, as a checkpoint has learnt"
+            " from them, their copies or their subjects."
         )
-    if not (wanted & ~leaks).any():
-        raise UserError(f"There are no photos left to score. {' '.join(notes)}")
-    return photos[wanted & ~leaks], notes
+    if not (wanted & ~overlap).any():
+        hint = (
+            " data.group=none scores new photos of known subjects."
+            if data.manifest.subjects
+            else ""
+        )
+        raise UserError(f"There are no photos left to score. {notes[-1]}{hint}")
+    test = images[wanted]
+    return Splits(
+        photos.classes,
+        test[:0],
+        test[:0],
+        test,
+        data.manifest.layout,
+        notes,
+        photos.skipped,
+        overlap=overlap[wanted],
+        lists_overlap=False,
+    )
+
+
+def _shares_a_learnt_group(images: ImageSet) -> np.ndarray:
+    assert images.groups is not None
+    return np.isin(images.groups, images.groups[images.learnt])

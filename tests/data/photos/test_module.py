@@ -3,12 +3,11 @@ import shutil
 import zipfile
 from pathlib import Path
 
-import numpy as np
 import pytest
 from making import ROOT, files, photo_folder, picture, save, snapshot
 from PIL import Image, ImageEnhance
 
-from cnnlab.data.photos import store, twins
+from cnnlab.data.photos import store
 from cnnlab.data.photos.module import Photos, Weather
 from cnnlab.errors import UserError
 
@@ -75,19 +74,9 @@ def test_twins_stay_on_one_side(seed):
     assert all(sides[f"a/{n}.jpg"] == sides[f"a/twin{n}.png"] for n in range(20))
     assert sides["a/copy.jpg"] == sides["b/0.jpg"]
     assert (
-        "42 photos have" in splits.notes[0]
+        "42 photos are copies" in splits.notes[0]
         and "two labels: a/copy.jpg (a) = b/0.jpg (b)" in splits.notes[1]
     )
-
-
-def test_the_search_in_large_sets_finds_every_twin_and_no_others():
-    random = np.random.default_rng(0)
-    originals = random.integers(20, 235, (5000, 16, 16, 3))
-    thumbnails = np.concatenate(
-        [originals, originals[:500] + random.integers(-12, 13, (500, 16, 16, 3))]
-    )
-    families = twins.find_families(thumbnails.astype(np.uint8), np.arange(5500), np.zeros(5500))
-    assert np.array_equal(families, np.arange(5500) % 5000)
 
 
 def test_a_users_split_is_kept_and_repeats_across_it_are_reported():
@@ -99,7 +88,7 @@ def test_a_users_split_is_kept_and_repeats_across_it_are_reported():
         splits.test.labels
     ) == [1, 1]
     assert len(splits.val) == 2 and any(
-        "test/b/same.jpg (test) = train/b/0.jpg (train)" in n for n in splits.notes
+        "validation photo: test/b/same.jpg." in n for n in splits.notes
     )
 
 

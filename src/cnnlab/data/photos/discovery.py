@@ -1,17 +1,18 @@
 """Deciding whether a folder's labels are in its names or in a sheet, and in which."""
 
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from cnnlab.data.photos.labelling import Labelling, side_named
 from cnnlab.data.photos.layout import class_folders, from_paths, side_folders
 from cnnlab.data.photos.listing import SHEET_SUFFIXES, Listing
-from cnnlab.data.photos.sheet import from_sheet, survey
+from cnnlab.data.photos.manifest import Manifest, side_named
+from cnnlab.data.photos.sheet import columns_by_photo, from_sheet, survey
 from cnnlab.errors import UserError, listing
 
 
 def find_labels(
     root: Path, files: Listing, labels: str | Path | None, column: str | None, pattern: str | None
-) -> Labelling:
+) -> Manifest:
     if labels is not None and pattern is not None:
         raise UserError("Give data.labels or data.pattern, not both.")
     sheets = [] if pattern is not None else _sheets(root, files, labels)
@@ -21,6 +22,9 @@ def find_labels(
         found = from_sheet(root / sheets[0], files.photos, column)
     else:
         found = from_paths(files.photos, pattern)
+        for sheet in [file for file in files.others if file.lower().endswith(SHEET_SUFFIXES)][:5]:
+            with suppress(UserError):  # It names no photos.
+                _add_columns(found, columns_by_photo(root / sheet, files.photos))
     found.skipped |= {file: "not an image" for file in files.others if file not in sheets}
     return found
 
@@ -51,12 +55,12 @@ def _sheets(root: Path, files: Listing, labels: str | Path | None) -> list[str]:
 
 def _from_a_sheet_for_each_side(
     root: Path, sheets: list[str], photos: list[str], column: str | None
-) -> Labelling:
+) -> Manifest:
     by_side = {_side_of(sheet): sheet for sheet in sheets}
     if None in by_side or "train" not in by_side or len(by_side) < len(sheets):
         raise UserError(f"Say which sheet holds the labels: data.labels= one of {listing(sheets)}.")
     folder_sides = side_folders(photos)[0]
-    found = Labelling(f"labels from {listing(sheets)}")
+    found = Manifest(f"labels from {listing(sheets)}")
     for side, sheet in by_side.items():
         own = [photo for photo in photos if folder_sides.get(photo.rpartition("/")[0]) == side]
         try:
@@ -66,6 +70,7 @@ def _from_a_sheet_for_each_side(
                 raise
             continue
         found.labels |= part.labels
+        _add_columns(found, part.columns)
         found.sides |= dict.fromkeys(part.labels, str(side))
         found.skipped = part.skipped | found.skipped
     unlabelled = dict.fromkeys(photos, f"no label in {listing(sheets)}")
@@ -73,6 +78,11 @@ def _from_a_sheet_for_each_side(
         f: why for f, why in (unlabelled | found.skipped).items() if f not in found.labels
     }
     return found
+
+
+def _add_columns(found: Manifest, columns: dict[str, dict[str, str]]) -> None:
+    for header, cells in columns.items():
+        found.columns.setdefault(header, {}).update(cells)
 
 
 def _side_of(sheet: str) -> str | None:

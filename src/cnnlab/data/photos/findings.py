@@ -4,42 +4,120 @@ from collections import defaultdict
 
 import numpy as np
 
-from cnnlab.data.images import ImageSet
+from cnnlab.data.copies.families import same_picture
+from cnnlab.data.images import ImageSet, Splits
 from cnnlab.data.module import UNBALANCED
-from cnnlab.errors import listing
+from cnnlab.data.photos.kinship import Kinship
+from cnnlab.errors import listing, plural
 
 _FEW = 10
+_MOST_NAMED = 5
+_SAME_TINT = 3
 
 
-def describe_twins(photos: ImageSet, sides: np.ndarray, classes: list[str]) -> list[str]:
-    assert photos.families is not None
-    members = defaultdict(list)
-    for position, family in enumerate(photos.families.tolist()):
-        members[family].append(position)
-    families = [family for family in members.values() if len(family) > 1]
-    straddling = [family for family in families if len(set(sides[family])) > 1]
-    conflicting = [family for family in families if len(set(photos.labels[family])) > 1]
-
-    def spell(chosen: list[list[int]], tags: np.ndarray) -> str:
-        groups = (" = ".join(f"{photos.ids[n]} ({tags[n]})" for n in f[:4]) for f in chosen[:20])
-        return "; ".join(groups) + ("; and more" if len(chosen) > 20 else "")
-
+def describe_groups(photos: ImageSet, sides: np.ndarray, source: str) -> list[str]:
+    """The subjects and the families of copies, and whether the split keeps them whole."""
+    assert photos.families is not None and photos.subjects is not None
     notes = []
-    if families:
-        kept = "" if straddling else " Each group stays on one side of the split."
+    if source and (subjects := _members(photos.subjects[photos.subjects != ""], least=1)):
+        named = np.flatnonzero(photos.subjects != "")
+        examples = listing(dict.fromkeys(photos.subjects[named]), 3).partition(" and ")[0]
         notes.append(
-            f"{sum(map(len, families))} photos have an identical or near-identical twin, in"
-            f" {len(families)} group{'s' * (len(families) > 1)}.{kept}"
+            f"{plural(len(named), 'photo')} fall into {plural(len(subjects), 'subject')} by"
+            f" {source}, such as {examples}. {_whole([named[each] for each in subjects], sides)}"
+            " data.group=none turns this off."
         )
-    if straddling:
+    if families := _members(photos.families):
         notes.append(
-            f"Your split is kept, but {len(straddling)} groups of duplicate photos lie across it,"
-            f" which can flatter the score: {spell(straddling, sides)}"
+            f"{sum(map(len, families)):,} photos are copies or near copies, in"
+            f" {plural(len(families), 'family', 'families')}. {_whole(families, sides)}"
         )
-    if conflicting:
-        names = np.array(classes, dtype=object)[photos.labels]
-        notes.append(f"The same photo appears under two labels: {spell(conflicting, names)}")
     return notes
+
+
+def describe_limits(kinship: Kinship) -> list[str]:
+    """Where copies may have been missed."""
+    notes = []
+    if kinship.look_alikes:
+        notes.append(
+            f"{kinship.look_alikes:,} photos look alike across classes, as from one machine or a"
+            " fixed camera, so only their close copies were grouped. If they come in videos or"
+            " sessions, name those with data.group=."
+        )
+    if kinship.out_of_reach:
+        notes.append(
+            f"Of the photos that the checkpoint learnt from, {kinship.out_of_reach:,} can no longer"
+            " be found, so tilted or cropped copies of those are not recognised."
+        )
+    return notes
+
+
+def describe_conflicts(photos: ImageSet, classes: list[str]) -> list[str]:
+    assert photos.families is not None
+    same, alike = [], []
+    for family in _members(photos.families):
+        first, others = family[0], family[photos.labels[family] != photos.labels[family[0]]]
+        if not len(others):
+            continue
+        rivals, own = photos[others[:50]].load(), photos[family[:1]].load()
+        tint = np.abs(rivals.mean((1, 2)) - own.mean((1, 2))).max(1)  # JPEG keeps little colour.
+        is_same = same_picture(rivals.mean(3), own.mean(3)) & (tint < _SAME_TINT)
+        pair = (first, others[is_same.argmax()])
+        spelled = [f"{photos.ids[n]} ({classes[photos.labels[n]]})" for n in pair]
+        if is_same.any():
+            same.append(" = ".join(spelled))
+        else:
+            alike.append(" and ".join(spelled))
+    openings = {
+        "The same photo appears under two labels": same,
+        "Photos that match closely, and are kept together, have different labels": alike,
+    }
+    return [
+        f"{opening}: {listing(pairs, 20, '; ')}" for opening, pairs in openings.items() if pairs
+    ]
+
+
+def describe_overlap(splits: Splits) -> list[str]:
+    """The held-out photos that share a group with a learnt one."""
+    notes, val, train = [], splits.val, splits.train
+    if splits.overlap is not None and splits.overlap.any():
+        notes.append(
+            f"{splits.overlap.sum():,} of the {len(splits.test):,} test photos share an original or"
+            " a subject with a training or validation photo:"
+            f" {listing(splits.test.ids[splits.overlap], 3)}."
+        )
+    assert val.groups is not None and train.groups is not None
+    if shared := int(np.isin(val.groups, train.groups).sum()):
+        notes.append(
+            f"{shared:,} of the {len(val):,} validation photos share an original or a subject with"
+            " a training photo, which flatters the validation score."
+        )
+    return notes
+
+
+def describe_large_groups(
+    photos: ImageSet, sides: np.ndarray, classes: list[str], share: float
+) -> list[str]:
+    """The classes whose test photos are far from `share` because their groups are large."""
+    assert photos.groups is not None
+    totals = np.bincount(photos.labels)
+    tested = np.bincount(photos.labels[sides == "test"], minlength=len(totals))
+    pairs, sizes = np.unique(np.stack([photos.labels, photos.groups]), axis=1, return_counts=True)
+    largest = np.zeros(len(totals), np.int64)
+    np.maximum.at(largest, pairs[0], sizes)
+    is_off = (tested < share * totals / 2) | (tested > 2 * share * totals)
+    affected = [
+        f"{classes[n]} has {tested[n]:,} of its {totals[n]:,} photos in it, and a group of"
+        f" {largest[n]:,}"
+        for n in np.flatnonzero(is_off & (largest > np.maximum(2, share * totals)))
+    ]
+    if not affected:
+        return []
+    return [
+        f"The test set is far from its {share:.0%}, because copies, chains of frames and subjects"
+        f" stay whole: {listing(affected, _MOST_NAMED, '; ')}. Photos of other scenes or subjects"
+        " would mend that."
+    ]
 
 
 def describe_classes(counts: dict[str, list[int]], classes: list[str]) -> list[str]:
@@ -64,3 +142,16 @@ def describe_classes(counts: dict[str, list[int]], classes: list[str]) -> list[s
             " photos. Rare ones weigh more in the loss; read the macro scores beside the accuracy."
         )
     return notes
+
+
+def _members(keys: np.ndarray, least: int = 2) -> list[np.ndarray]:
+    positions = defaultdict(list)
+    for position, key in enumerate(keys.tolist()):
+        positions[key].append(position)
+    return [np.array(each) for each in positions.values() if len(each) >= least]
+
+
+def _whole(groups: list[np.ndarray], sides: np.ndarray) -> str:
+    if cut := sum(len(set(sides[group])) > 1 for group in groups):
+        return f"The split that was given is kept, though it parts {cut:,} of them."
+    return "Each stays on one side of the split."

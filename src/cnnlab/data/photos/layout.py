@@ -5,18 +5,15 @@ import re
 from collections import Counter, defaultdict
 from pathlib import PurePosixPath
 
-from cnnlab.data.photos.labelling import Labelling, side_named
+from cnnlab.data.photos.manifest import DEVICE_WORDS, Manifest, side_named
+from cnnlab.data.photos.subjects import is_subject_folder
 from cnnlab.errors import UserError, listing
 
 _WAYS = (
     "Put the photos in a folder for each class, give a label sheet with data.labels=FILE, or give"
     " a regular expression whose group is the class, such as data.pattern='^([a-z]+)'."
 )
-# What cameras, phones and browsers call a picture. These are never classes.
-_DEVICE_WORDS = re.compile(
-    r"(img|image|images|dsc[a-z]?|dcim|pxl|p|pic|picture|photo|mvimg|dji|gopr|sam|imgp|cimg|frame"
-    r"|scan|download|untitled|unnamed|file|fb_img|win|screen ?shot|whatsapp image)"
-)
+_COPY_FOLDER = re.compile(r"orig(inal)?s?|aug(mented)?|rotated|flipped", re.IGNORECASE)
 _NAME_RULES = [
     re.compile(r"^(\D*[^\W\d_]\d?)[_ .-]+\d+$"),  # grade1_004 beside healthy_001
     re.compile(r"^(\D*[^\W\d_])[\W_]*\d+(?:[\W_]+\d+)*$"),  # great_dane_12, rain7, cat.3, cat (2)
@@ -52,20 +49,21 @@ def class_folders(photos: list[str]) -> set[str]:
     return {parts[0] for parts in side_folders(photos)[1].values() if parts}
 
 
-def from_paths(photos: list[str], pattern: str | None) -> Labelling:
+def from_paths(photos: list[str], pattern: str | None) -> Manifest:
     sides, parts = side_folders(photos)
     placed = [photo for photo in photos if _folder(photo) in parts]
     if pattern is not None:
-        found = Labelling(f"classes from the pattern {pattern}", _by_pattern(placed, pattern))
+        found = Manifest(f"classes from the pattern {pattern}", _by_pattern(placed, pattern))
         reason = "no label: its name does not match data.pattern"
     elif len(class_folders(photos)) > 1:
+        parts = _without_subjects(parts)
         _refuse_two_readings([parts[_folder(photo)] for photo in placed])
         labels = {photo: parts[_folder(photo)][0] for photo in placed if parts[_folder(photo)]}
-        found, reason = Labelling("a folder for each class", labels), "no label: in no class folder"
+        found, reason = Manifest("a folder for each class", labels), "no label: in no class folder"
     else:
         # Kaggle's test photos are unlabelled, so the training names decide the rule.
         telling = [photo for photo in placed if sides.get(_folder(photo)) != "test"]
-        found = Labelling("classes from the file names", _by_names(placed, telling or placed))
+        found = Manifest("classes from the file names", _by_names(placed, telling or placed))
         reason = "no label: no class in its name"
     for photo in photos:
         if photo not in found.labels:
@@ -85,6 +83,17 @@ def _without_wrappers(parts: dict[str, tuple[str, ...]]) -> dict[str, tuple[str,
     while len({path[0] for path in parts.values() if path}) == 1:
         parts = {folder: path[1:] for folder, path in parts.items()}
     return parts
+
+
+def _without_subjects(parts: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    """Leave out folders such as `patient_07` and `rotated`, unless only they can be the classes."""
+
+    def may_be_class(name: str) -> bool:
+        return not (is_subject_folder(name) or _COPY_FOLDER.fullmatch(name))
+
+    rest = _without_wrappers({f: tuple(filter(may_be_class, path)) for f, path in parts.items()})
+    keeps_all = all(rest[folder] for folder, path in parts.items() if path)
+    return rest if keeps_all else parts
 
 
 def _refuse_two_readings(paths: list[tuple[str, ...]]) -> None:
@@ -142,4 +151,4 @@ def _by_names(photos: list[str], telling: list[str]) -> dict[str, str]:
 
 def _is_not_a_class(name: str) -> bool:
     lead = re.sub(r"[\W_]*\d.*", "", name.lower())
-    return bool(_DEVICE_WORDS.fullmatch(lead) or re.match(r"(19|20)\d\d", name))
+    return bool(DEVICE_WORDS.fullmatch(lead) or re.match(r"(19|20)\d\d", name))

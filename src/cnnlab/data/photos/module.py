@@ -1,21 +1,23 @@
 """The LightningDataModules for a folder of photos and for the weather set."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from cnnlab.data.download import Published, locate
 from cnnlab.data.folders import as_folder
-from cnnlab.data.images import NO_MARKS, ImageSet, Splits, natural_order
+from cnnlab.data.images import Splits
 from cnnlab.data.module import ImageData
+from cnnlab.data.photos import findings
 from cnnlab.data.photos.discovery import find_labels
-from cnnlab.data.photos.findings import describe_classes, describe_twins
+from cnnlab.data.photos.grouped import GroupedPhotos, decode_and_group
 from cnnlab.data.photos.listing import list_folder
-from cnnlab.data.photos.marks import recognise
-from cnnlab.data.photos.store import decode_photos
-from cnnlab.data.split import stratified_sides
-from cnnlab.errors import UserError, check_choice, check_number, listing
+from cnnlab.data.photos.manifest import Manifest
+from cnnlab.data.photos.sides import choose_sides, loosen_if_unsplittable
+from cnnlab.data.photos.subjects import find_subjects
+from cnnlab.errors import UserError, check_choice, check_number
 from cnnlab.names import check_name
 
 MAX_CLASSES = 5_000
@@ -31,11 +33,14 @@ _WEATHER = Published(
 
 @dataclass(eq=False, kw_only=True)
 class Photos(ImageData):
+    """Photos in three stages: the source's `manifest`, its decoded `photos`, and their split."""
+
     folder_name = "photos"
 
     labels: str | Path | None = None
     label_column: str | None = None
     pattern: str | None = None
+    group: str | None = "auto"
     size: int | None = None
     test_fraction: float = 0.2
     twins: str = "similar"
@@ -51,85 +56,76 @@ class Photos(ImageData):
             check_number("data.size", self.size, least=8, most=1024, whole=True)
 
     def folder(self) -> Path:
-        if self.path is None and not self.location.exists():
+        if self.path is None and not self.source.exists():
             raise UserError("Say where the photos are: data.path=FOLDER, or a zip of it.")
-        return as_folder(self.location)
+        return as_folder(self.source)
 
-    def read(self) -> Splits:
+    @cached_property
+    def manifest(self) -> Manifest:
         root = self.folder()
         if not (files := list_folder(root)).photos:
             raise UserError(f"There are no photos in {self.location}.")
         found = find_labels(root, files, self.labels, self.label_column, self.pattern)
-        notes = found.unify_spellings()
+        found.unify_spellings()
         found.drop_unlabelled_test_set()
-        classes = sorted(sorted(set(found.labels.values())), key=natural_order)
-        if len(classes) > MAX_CLASSES:
+        if (count := len(set(found.labels.values()))) > MAX_CLASSES:
             raise UserError(
-                f"Found {len(classes):,} classes ({found.layout}); the limit is {MAX_CLASSES:,}."
+                f"Found {count:,} classes ({found.layout}); the limit is {MAX_CLASSES:,}."
             )
-        number = {name: position for position, name in enumerate(classes)}
-        labels = {photo: number[name] for photo, name in sorted(found.labels.items())}
-        shape = self.shape or (self.size or 64, self.size or 64, 3)
-        photos, unreadable = decode_photos(root, labels, shape, self.twins == "similar")
-        skipped = [
-            {"file": f, "reason": why} for f, why in sorted((found.skipped | unreadable).items())
-        ]
-        if not len(photos):
-            reasons = listing((f"{entry['file']} ({entry['reason']})" for entry in skipped), 3)
-            raise UserError(f"No photo in {self.location} has a label and can be read: {reasons}")
-        present, renumbered = np.unique(photos.labels, return_inverse=True)
-        photos, classes = replace(photos, labels=renumbered), [classes[n] for n in present]
+        subjects = find_subjects(found, self.group)
+        return replace(found, subjects=subjects.names, subject_source=subjects.source)
 
-        given = np.array([found.sides.get(photo, "train") for photo in photos.ids], dtype=object)
-        learnt = self.recognise(photos, self.seen)
-        sides = self._complete_split(photos, given, learnt)
-        if flattering := int((learnt & (sides == "test")).sum()):
-            notes.append(
-                f"The source checkpoint learnt from {flattering} of your test photos, which"
-                " flatters the score."
-            )
-        if kept := [side for side in ("val", "test") if side in given]:
-            found.layout += f", with your own {' and '.join(kept)} set"
+    @cached_property
+    def photos(self) -> GroupedPhotos:
+        shape = self.shape or (self.size or 64, self.size or 64, 3)
+        by_pixels = self.twins == "similar"
+        return decode_and_group(self.folder(), self.manifest, shape, self.seen, by_pixels)
+
+    def read(self) -> Splits:
+        return self.split(self.photos)
+
+    def split(self, photos: GroupedPhotos) -> Splits:
+        """Cut the sides that the user did not supply. A photo that `seen` knows keeps its side."""
+        images, given, classes = photos.images, photos.given, photos.classes
+        supplied = [side for side in ("val", "test") if side in given]
+        wanted = {"test": self.test_fraction, "val": self.val_fraction}
+        shares = {side: share for side, share in wanted.items() if share and side not in supplied}
+        caveat = ""
+        if "test" in shares:
+            images, caveat = loosen_if_unsplittable(images)
+        earlier = self.seen[0] if self.seen else None
+        sides = choose_sides(images, given, shares, self.split_seed, earlier)
+
+        assert images.groups is not None and images.learnt is not None
+        is_test = sides == "test"
+        overlap = np.isin(images.groups, images.groups[~is_test | images.learnt])[is_test]
+        own = f", with your own {' and '.join(supplied)} set" if supplied else ""
         splits = Splits(
             classes,
-            train=photos[sides == "train"],
-            val=photos[sides == "val"],
-            test=photos[sides == "test"],
-            layout=found.layout,
-            skipped=skipped,
-            test_was_given="test" in kept,
+            train=images[sides == "train"],
+            val=images[sides == "val"],
+            test=images[is_test],
+            layout=self.manifest.layout + own,
+            skipped=photos.skipped,
+            test_was_given="test" in supplied,
+            overlap=None if caveat else overlap,
+            caveats=[caveat] if caveat else [],
         )
-        notes += describe_twins(photos, sides, classes)
-        return replace(splits, notes=notes + describe_classes(splits.class_counts(), classes))
-
-    def recognise(self, images: ImageSet, known: np.ndarray | None) -> np.ndarray:
-        assert images.marks is not None
-        return recognise(
-            images.marks, NO_MARKS if known is None else known, self.twins == "similar"
+        notes = findings.describe_groups(images, sides, self.manifest.subject_source) + photos.notes
+        notes += findings.describe_overlap(splits)
+        if "test" in shares:
+            notes += findings.describe_large_groups(images, sides, classes, self.test_fraction)
+        return replace(
+            splits, notes=notes + findings.describe_classes(splits.class_counts(), classes)
         )
-
-    def _complete_split(
-        self, photos: ImageSet, given: np.ndarray, learnt: np.ndarray
-    ) -> np.ndarray:
-        """Cut the sides that the user did not supply out of the training photos."""
-        assert photos.families is not None
-        wanted = {"test": self.test_fraction, "val": self.val_fraction}
-        fractions = {side: share for side, share in wanted.items() if side not in given}
-        pool = given == "train"
-        has_twin_elsewhere = np.isin(photos.families[pool], photos.families[~pool])
-        barred = {"val": has_twin_elsewhere, "test": has_twin_elsewhere | learnt[pool]}
-        sides = given.copy()
-        sides[pool] = stratified_sides(
-            photos.labels[pool], fractions, self.split_seed, photos.families[pool], barred
-        )
-        return sides
 
 
 class Weather(Photos):
     folder_name = "weather"
 
-    def folder(self) -> Path:
+    @property
+    def source(self) -> Path:
         if self.path:
-            return super().folder()
+            return self.location
         photo = locate(self.location, ["sunrise1*.jp*g"], [_WEATHER], self.mirrors)
         return photo.parents[1] if photo.parent.name == "dataset2" else photo.parent

@@ -7,8 +7,9 @@ from itertools import compress
 from pathlib import Path
 
 from cnnlab.data.photos.cells import Table, readings
-from cnnlab.data.photos.labelling import Labelling, side_named
 from cnnlab.data.photos.layout import side_folders
+from cnnlab.data.photos.manifest import Manifest, column_key, side_named
+from cnnlab.data.photos.subjects import names_subjects
 from cnnlab.errors import UserError, listing, unknown
 
 _LABEL_HEADER = re.compile(r"(labels?|class(es)?|category|target|breed|species|tags?)(_?name)?")
@@ -51,7 +52,7 @@ class _PhotoIndex:
         return self._by_tail.get(f"#{cell}", [])
 
 
-def from_sheet(sheet: Path, photos: list[str], label_column: str | None) -> Labelling:
+def from_sheet(sheet: Path, photos: list[str], label_column: str | None) -> Manifest:
     index = _PhotoIndex(photos)
     rows, image_column = _best_reading(sheet, index)
     header, rows = _split_header(rows, image_column, index)
@@ -60,7 +61,9 @@ def from_sheet(sheet: Path, photos: list[str], label_column: str | None) -> Labe
     source, labels = _labels(sheet, header, columns, label_column)
     folder_sides = side_folders(photos)[0]
 
-    found = Labelling(f"labels from {source} of {sheet.name}")
+    found = Manifest(f"labels from {source} of {sheet.name}")
+    found.sides_from_sheet = any(sides)
+    others = {n: header[n] for n in columns if columns[n] is not labels}
     for row, label, side in zip(rows, labels, sides, strict=True):
         cell = row[image_column]
         if not cell or cell == header[image_column]:
@@ -85,11 +88,33 @@ def from_sheet(sheet: Path, photos: list[str], label_column: str | None) -> Labe
                 )
             if side := side or folder_sides.get(photo.rpartition("/")[0]):
                 found.sides[photo] = side
+            _note_cells(found.columns, photo, row, others)
     found.labels = {p: label for p, label in found.labels.items() if p not in found.skipped}
     for photo in photos:
         if photo not in found.labels:
             found.skipped.setdefault(photo, f"no label in {sheet.name}")
     return found
+
+
+def columns_by_photo(sheet: Path, photos: list[str]) -> dict[str, dict[str, str]]:
+    """What a sheet says of each photo, where something else gives the labels."""
+    index = _PhotoIndex(photos)
+    columns: dict[str, dict[str, str]] = {}
+    rows, image_column = _best_reading(sheet, index)
+    header, rows = _split_header(rows, image_column, index)
+    others = {n: name for n, name in enumerate(header) if n != image_column}
+    for row in rows:
+        if len(matches := index.find(row[image_column])) == 1:
+            _note_cells(columns, matches[0], row, others)
+    return columns
+
+
+def _note_cells(
+    columns: dict[str, dict[str, str]], photo: str, row: list[str], headers: dict[int, str]
+) -> None:
+    for n, name in headers.items():
+        if row[n].lower() not in _MISSING:
+            columns.setdefault(name, {})[photo] = row[n]
 
 
 def survey(sheet: Path, photos: list[str]) -> tuple[int, set[str]]:
@@ -120,7 +145,7 @@ def _best_reading(sheet: Path, index: _PhotoIndex) -> tuple[Table, int]:
             named = {cell for cell in cells if index.find(cell)}
             # A row number can match 1.jpg too, so file names and then headers outrank a count.
             spelled_out = any(not cell.isdigit() for cell in named)
-            headed = any(_IMAGE_HEADER.fullmatch(_key(cell)) for cell in cells[:5])
+            headed = any(_IMAGE_HEADER.fullmatch(column_key(cell)) for cell in cells[:5])
             score = (len(named) * (10 if spelled_out else 3 if headed else 1), spelled_out, headed)
             if named and score > best[0]:
                 best = (score, rows, column)
@@ -140,7 +165,7 @@ def _split_header(rows: Table, image_column: int, index: _PhotoIndex) -> tuple[l
         if sum(map(bool, row)) < 2:
             continue
         is_data = re.search(r"\.\w{3,4}$", row[image_column]) or (
-            not _IMAGE_HEADER.fullmatch(_key(row[image_column])) and values.intersection(row)
+            not _IMAGE_HEADER.fullmatch(column_key(row[image_column])) and values.intersection(row)
         )
         if not is_data:
             return row, rows[at + 1 :]
@@ -148,14 +173,10 @@ def _split_header(rows: Table, image_column: int, index: _PhotoIndex) -> tuple[l
     return [f"column {n + 1}" for n in range(len(rows[0]))], rows[first:]
 
 
-def _key(header: str) -> str:
-    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
-
-
 def _take_sides(sheet: Path, header: list[str], columns: dict[int, list[str]]) -> list[str | None]:
     """Remove the column that gives the split, if there is one, and return each row's side."""
     for n, cells in columns.items():
-        key, named = _key(header[n]), {cell: side_named(cell) for cell in set(cells) if cell}
+        key, named = column_key(header[n]), {cell: side_named(cell) for cell in set(cells) if cell}
         if key == "is_valid":
             return ["val" if cell.lower() in _YES else "train" for cell in columns.pop(n)]
         strange = sorted(cell for cell, side in named.items() if not side and cell != header[n])
@@ -174,19 +195,22 @@ def _labels(
 ) -> tuple[str, list[str]]:
     """Where the labels are, in words, and one for each row."""
     if wanted is not None:
-        chosen = [n for n in columns if _key(header[n]) == _key(wanted)]
+        chosen = [n for n in columns if column_key(header[n]) == column_key(wanted)]
         if not chosen:
             raise unknown("data.label_column", wanted, [header[n] for n in columns])
     else:
         # pandas' index has no header, or is called "Unnamed: 0".
         usable = [
-            n for n in columns if any(columns[n]) and not re.match(r"unnamed|$", _key(header[n]))
+            n
+            for n in columns
+            if any(columns[n]) and not re.match(r"unnamed|$", column_key(header[n]))
         ]
-        chosen = [n for n in columns if _LABEL_HEADER.fullmatch(_key(header[n]))]
+        chosen = [n for n in columns if _LABEL_HEADER.fullmatch(column_key(header[n]))]
         if not chosen and (marked := _one_hot({header[n]: columns[n] for n in usable})):
             return "the one-hot columns", marked
         repeating = [n for n in usable if len(set(columns[n])) < len(columns[n])]
-        chosen = chosen or repeating or usable
+        unlike_subjects = [n for n in repeating if not names_subjects(header[n])]
+        chosen = chosen or unlike_subjects or repeating or usable
     if len(chosen) != 1:
         raise UserError(
             f"Cannot tell which column of {sheet.name} holds the class. Set data.label_column to"

@@ -1,10 +1,15 @@
-"""What was understood of a folder: each photo's class and, where the user gave one, its side."""
+"""What every source of photos becomes: for each photo, its class, side and subject."""
 
 import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 
+# What cameras, phones and browsers call a picture. These are never classes or subjects.
+DEVICE_WORDS = re.compile(
+    r"(img|image|images|dsc[a-z]?|dcim|pxl|p|pic|picture|photo|mvimg|dji|gopr|sam|imgp|cimg|frame"
+    r"|scan|download|untitled|unnamed|file|fb_img|win|screen([ _]?shot)?|whatsapp([ _]image)?)"
+)
 _SIDE = re.compile(
     r"(?:[a-z]+[_ -])?(?:(?P<train>train(?:ing)?)|(?P<val>val|valid|validation|validate|dev)"
     r"|(?P<test>test(?:ing)?))(?:[_ -]?(?:set|data|dataset|images?|imgs?|\d+))?"
@@ -12,20 +17,27 @@ _SIDE = re.compile(
 
 
 @dataclass
-class Labelling:
+class Manifest:
+    """The tables are keyed by a photo's id, which is its path inside the source."""
+
     layout: str
     labels: dict[str, str] = field(default_factory=dict)
     sides: dict[str, str] = field(default_factory=dict)
+    subjects: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # file: reason
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)  # A sheet's other columns.
+    subject_source: str = ""  # Where the subjects were found, in words.
+    sides_from_sheet: bool = False
+    notes: list[str] = field(default_factory=list)
 
-    def unify_spellings(self) -> list[str]:
-        """Make `Cat` and `cat ` one class, under the commoner spelling. Returns notes on it."""
+    def unify_spellings(self) -> None:
+        """Make `Cat` and `cat ` one class, under the commoner spelling."""
         tidy = {raw: unicodedata.normalize("NFC", raw.strip()) for raw in set(self.labels.values())}
         spellings: dict[str, list[str]] = {}
         for name, _ in Counter(map(tidy.__getitem__, self.labels.values())).most_common():
             spellings.setdefault(_folded(name), []).append(name)
         self.labels = {file: spellings[_folded(tidy[raw])][0] for file, raw in self.labels.items()}
-        return [
+        self.notes += [
             f"The names {', '.join(names)} differ only in case, and were read as one class."
             for names in spellings.values()
             if len(names) > 1
@@ -40,6 +52,10 @@ class Labelling:
         if learnt and learnt.isdisjoint(self.labels[photo] for photo in test):
             for photo in test:
                 self.skipped[photo] = f"no label: {self.labels.pop(photo)} is no class in training"
+
+
+def column_key(header: str) -> str:
+    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
 
 
 def _folded(name: str) -> str:

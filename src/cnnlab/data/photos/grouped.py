@@ -1,0 +1,66 @@
+"""A manifest's photos, decoded and gathered into the groups that must stay together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cnnlab.data.images import ImageSet, Shape, natural_order
+from cnnlab.data.photos.findings import describe_conflicts, describe_limits
+from cnnlab.data.photos.kinship import find_kinship
+from cnnlab.data.photos.manifest import Manifest
+from cnnlab.data.photos.marks import make_marks
+from cnnlab.data.photos.provenance import Provenance, subject_digests
+from cnnlab.data.photos.sides import join_groups
+from cnnlab.data.photos.store import decode_photos
+from cnnlab.errors import UserError, listing
+
+
+@dataclass(frozen=True)
+class GroupedPhotos:
+    classes: list[str]
+    images: ImageSet
+    given: np.ndarray  # The side that the user put each on; "train" where they did not say.
+    skipped: list[dict[str, str]]
+    notes: list[str]
+
+
+def decode_and_group(
+    root: Path, manifest: Manifest, shape: Shape, seen: Sequence[Provenance], by_pixels: bool
+) -> GroupedPhotos:
+    store, rows_by_photo, unreadable = decode_photos(root, sorted(manifest.labels), shape)
+    reasons = sorted((manifest.skipped | unreadable).items())
+    if not rows_by_photo:
+        examples = listing((f"{file} ({reason})" for file, reason in reasons), 3)
+        raise UserError(f"No photo has a label and can be read: {examples}")
+    ids, rows = np.array(list(rows_by_photo), dtype=object), np.array(list(rows_by_photo.values()))
+    classes = sorted(sorted({manifest.labels[photo] for photo in ids}), key=natural_order)
+    number = {name: position for position, name in enumerate(classes)}
+    labels = np.array([number[manifest.labels[photo]] for photo in ids], np.int64)
+    chunks = np.array_split(rows, len(rows) // 512 + 1)
+    marks = np.concatenate([make_marks(store.digests[c], store.thumbnails[c]) for c in chunks])
+
+    kinship = find_kinship(ImageSet(store.pixels, rows, labels, ids, marks), store, seen, by_pixels)
+    subjects = np.array([manifest.subjects.get(photo, "") for photo in ids], dtype=object)
+    groups, learnt = join_groups(kinship.families, subjects), kinship.learnt
+    for each in seen:
+        learnt = learnt | np.isin(subject_digests(subjects.tolist()), each.subjects)
+    images = ImageSet(
+        store.pixels,
+        rows,
+        labels,
+        ids,
+        marks,
+        families=kinship.families,
+        subjects=subjects,
+        groups=groups,
+        learnt=learnt,
+    )
+    return GroupedPhotos(
+        classes,
+        images,
+        given=np.array([manifest.sides.get(photo, "train") for photo in ids], dtype=object),
+        skipped=[{"file": file, "reason": reason} for file, reason in reasons],
+        notes=manifest.notes + describe_limits(kinship) + describe_conflicts(images, classes),
+    )

@@ -1,0 +1,42 @@
+"""Runs as each release wrote them. They must open, whole, in every later one."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from making import ROOT, cli, metrics, rows
+
+STORED = ROOT / "tests/stored"
+
+
+def sides(run):
+    return {row["image"]: row["split"] for row in rows(Path(run, "split.csv"))}
+
+
+@pytest.mark.parametrize("name", ["format1", "format1_photos", "format2_photos"])
+def test_a_stored_run_evaluates_compares_fine_tunes_and_resumes(name):
+    shutil.copytree(STORED / name, "old")
+    data = [f"data.path={STORED / 'photos'}"] if "photos" in name else []
+    cli("train", "finetune=old", *data, "epochs=1", "report=false", "run_dir=tuned")
+    cli("train", "config=old/config.yaml", *data, "epochs=1", "run_dir=anew")
+    assert "Leaderboard" in cli("compare", "old", "anew")
+    cli("train", "resume=old", *data, "epochs=5")
+    assert len(metrics("old")["history"]) == 5
+    if data:
+        assert sides("old") == sides("tuned") == sides(STORED / name)
+    shutil.copytree(STORED / name, "again")
+    content = torch.load("again/checkpoints/best.ckpt")
+    if data:  # As if the photos had stayed where they were.
+        content["cnnlab"]["config"]["data"]["path"] = str(STORED / "photos")
+        torch.save(content, "again/checkpoints/best.ckpt")
+    cli("evaluate", "checkpoint=again", "trainer.precision=32", "run_dir=out")
+    for stored, now in zip(rows("again/predictions.csv"), rows("out/predictions.csv"), strict=True):
+        assert stored["predicted"] == now["predicted"]
+        assert float(stored["confidence"]) == pytest.approx(float(now["confidence"]), abs=1e-4)
+
+
+def test_copies_across_a_stored_split_leave_the_headline():
+    shutil.copytree(STORED / "format1_photos", "old")
+    cli("train", "resume=old", f"data.path={STORED / 'photos'}", "epochs=5")
+    assert metrics("old")["test"]["with_overlap"]["overlapping"] > 0
