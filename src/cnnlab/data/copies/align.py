@@ -46,9 +46,10 @@ def refine(
 
 
 def refine_finely(greys: Tensor, partners: Tensor, warps: Tensor) -> tuple[Tensor, Tensor]:
-    """`refine` on whole thumbnails, warped first so that both have one scale of detail."""
+    """`refine` on halved thumbnails, warped first so that both have one scale of detail."""
     unchanged = torch.eye(2, 3).expand_as(warps)
-    maps = _shared_detail(greys, partners, warps, 48)
+    halved = [functional.avg_pool2d(each, 2) for each in (greys, partners)]
+    maps = _shared_detail(halved[0], halved[1], warps, THUMBNAIL // 2)
     change, scores = refine(*maps, unchanged, 4, within=warps)
     return warps[:, :, :2] @ (change - unchanged) + warps, scores
 
@@ -74,7 +75,7 @@ def _shared_detail(
     greys: Tensor, partners: Tensor, warps: Tensor, side: int
 ) -> tuple[Tensor, Tensor]:
     """The detail of both in the partners' frame, from the part that both show."""
-    everywhere = _disc(THUMBNAIL, 2)[1]
+    everywhere = _disc(greys.shape[-1], 2)[1]
     aligned = _sample(greys, warps, everywhere).view_as(greys)
     mask = _overlap(warps, everywhere, 0.97).view_as(greys)
     return detail(aligned, side, mask), detail(partners, side, mask)

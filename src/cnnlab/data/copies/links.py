@@ -14,7 +14,7 @@ from cnnlab.data.copies.search import Candidates, Index
 
 Thumbnails = Callable[[np.ndarray], np.ndarray]  # Photos' numbers to their thumbnails.
 # `score` is the correlation of the aligned detail, and `area` the share of the picture that has it.
-# A link that is not `sure` is a close resemblance, which needs other evidence.
+# A link that is not `sure` is a resemblance, which needs other evidence. Its area may be NaN.
 LINK = np.dtype(
     [("photo", "i8"), ("partner", "i8"), ("score", "f4"), ("area", "f4"), ("sure", "?")]
 )
@@ -22,7 +22,7 @@ LINK = np.dtype(
 # Different hands and letters reach 0.86, and different landscapes 0.55. So the score that makes a
 # copy lies between these, at a margin over what next-best candidates reach.
 _LEAST, _ENOUGH, _MARGIN = 0.68, 0.88, 0.15
-_ROUGH_SLACK = 0.15  # How far under that a pair may be before it is finely aligned.
+_ROUGH_SLACK, _FINE_SLACK = 0.15, 0.04  # How far under that a pair may be, and still go on.
 _BLUR_COST = 0.07  # Noise spares the coarser detail, but look-alikes agree better in it too.
 _CANDIDATES_BY_ROUND = (2, 6, 4, 2, 2, 2)
 _RICH = 1 / 3  # Where this share of the photos have copies, the others get a second look too.
@@ -89,10 +89,10 @@ def _confirmed(
             torch.from_numpy(thumbnails(each[batch].numpy())).float() for each in (photos, partners)
         )
         better, coarse = refine_finely(greys, others, warps[batch])
-        if not (close := coarse >= _LEAST + _BLUR_COST).any():
-            continue
-        fine, area = agreement(greys[close], others[close], better[close])
-        score, batch = fine.maximum(coarse[close] - _BLUR_COST) * (area > 0), batch[close]
+        score, area = coarse - _BLUR_COST, torch.full_like(coarse, torch.nan)
+        if (close := coarse >= needed[batch] - _FINE_SLACK).any():
+            fine, area[close] = agreement(greys[close], others[close], better[close])
+            score[close] = fine.maximum(score[close]) * (area[close] > 0)
         columns = (photos[batch], partners[batch], score, area, score >= needed[batch])
         links = np.rec.fromarrays([column.numpy() for column in columns], LINK)
         found.append(links[links["score"] >= _LEAST])

@@ -134,7 +134,7 @@ def _modes() -> tuple[np.ndarray, np.ndarray]:
 
 @cache
 def _basis() -> Tensor:
-    """(pixels, 2, modes, windows): the real and imaginary part of each function on each window."""
+    """(2, modes, windows, pixels): the real and imaginary part of each function on each window."""
     (orders, zeros), windows = _modes(), _windows()
     pixels = (torch.arange(_SIDE) + 0.5) / _SIDE * 2 - 1
     x = (pixels[None, :, None] - windows[:, 0, 2]) / windows[:, 0, 0] / _RADIUS
@@ -147,12 +147,15 @@ def _basis() -> Tensor:
     angle = ((torch.atan2(y, x) / torch.pi + 1) * 511.5).round().long()
     basis = torch.from_numpy(waves).float()[angle]
     basis *= torch.from_numpy(profiles).float()[radius][..., None]
-    return basis.flatten(0, 1).permute(0, 3, 2, 1).contiguous()
+    return basis.flatten(0, 1).permute(3, 2, 1, 0).contiguous()
 
 
 def _coefficients(maps: Tensor, windows: int) -> Tensor:
     """(N, 2, modes, windows), of unit length on each of the first so many windows."""
-    parts = (maps.flatten(1) @ _basis()[..., :windows].flatten(1)).view(len(maps), -1, windows)
+    # A matrix product, as a 1x1 convolution: oneDNN's is 2.5 times as fast as MKL's on AMD.
+    pixels = maps.reshape(1, len(maps), 1, -1).permute(0, 3, 1, 2)
+    products = functional.conv2d(pixels, _basis()[:, :, :windows].reshape(-1, _SIDE**2, 1, 1))
+    parts = products.permute(0, 2, 3, 1).reshape(len(maps), -1, windows)
     for part in parts.split(32):  # A few at a time stay in the processor's cache.
         part *= (part.square().sum(1, keepdim=True) + 1e-9).rsqrt()
     return parts.view(len(maps), 2, -1, windows)
