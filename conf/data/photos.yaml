@@ -7,6 +7,8 @@ data:
   labels: null
   label_column: null
   pattern: null
+  encoding: utf-8
+  corrections: null
   group: auto
   size: null  # The backbone's own, or 64 for a network trained from scratch.
   test_fraction: 0.2

@@ -11,7 +11,14 @@ import numpy as np
 _GROUPS = ("data", "model", "recipe", "augment", "trainer")
 _NOT_SETTINGS = {
     *("seed", "run_dir", "data_dir", "report", "trust", "robustness", "experiment"),
-    *("data.path", "data.labels", "data.mirrors", "model.network"),
+    *(
+        "data.path",
+        "data.labels",
+        "data.corrections",
+        "data.encoding",
+        "data.mirrors",
+        "model.network",
+    ),
 }
 
 

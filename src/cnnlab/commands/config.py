@@ -103,8 +103,9 @@ def _read_yaml(file: Path) -> Config:
 
 def forget_old_labels(data: Config, typed: set[str]) -> None:
     """A stored label sheet describes the stored photos, and must not be laid over other ones."""
-    if data.get("labels") and "data.path" in typed and "data.labels" not in typed:
-        data["labels"] = None
+    for key in ("labels", "corrections"):
+        if data.get(key) and "data.path" in typed and f"data.{key}" not in typed:
+            data[key] = None
 
 
 def settle(config: Config) -> Config:
@@ -136,6 +137,11 @@ def recipe_of(config: Config) -> Recipe:
     for key in config["recipe"].keys() - vars(Recipe()).keys():
         raise unknown("key", f"recipe.{key}", vars(Recipe()))
     return Recipe(lr=config["lr"], **config["recipe"])
+
+
+def paths_in(value: Any) -> list[str]:
+    """The paths of a key that takes none, one or a list."""
+    return [] if not value else value if isinstance(value, list) else [value]
 
 
 def require(config: Config, key: str, what: str) -> Any:

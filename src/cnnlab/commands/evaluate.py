@@ -38,7 +38,6 @@ def run(request: Request) -> None:
 
 def _work(config: Config, started: float) -> None:
     checkpoints = wiring.open_checkpoints(config)
-    from cnnlab.data.photos.provenance import Provenance
     from cnnlab.report.terminal import print_data
     from cnnlab.runs.assessment import Exam, assess, describe_data, write_split
     from cnnlab.runs.predictor import open_ensemble
@@ -47,8 +46,7 @@ def _work(config: Config, started: float) -> None:
 
     folder, hardware = RunFolder(Path(config["run_dir"])), wiring.hardware_for(config)
     ensemble = open_ensemble(checkpoints, config["trust"], config["tta"])
-    seen = [Provenance.from_record(checkpoint.record) for checkpoint in checkpoints]
-    data = wiring.build_data(config, shape=ensemble.image_shape, seen=seen)
+    data = wiring.build_data(config, **wiring.data_settings(checkpoints))
     splits = exam_set(data, ensemble.classes, config["own_test_set"])
     listed = splits if splits.lists_overlap else splits.without_overlap()
     print_data(describe_data(listed))

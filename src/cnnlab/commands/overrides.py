@@ -13,9 +13,9 @@ from cnnlab.errors import UserError, check_choice, unknown
 
 PATH_KEYS = (
     *("run_dir", "data_dir", "finetune", "resume", "config", "checkpoint", "input", "output"),
-    *("data.path", "data.labels", "model.weights"),
+    *("data.path", "data.labels", "data.corrections", "model.weights"),
 )
-_TEXT_KEYS = (*PATH_KEYS, "data.pattern", "data.label_column", "data.group")
+_TEXT_KEYS = (*PATH_KEYS, "data.pattern", "data.label_column", "data.group", "data.encoding")
 
 
 def key_of(word: str) -> str:
@@ -85,7 +85,7 @@ def _as_typed(key: str, text: str, multirun: bool) -> str:
         return _quote(text)
     if text == "null":
         return text
-    if key == "checkpoint" and text[0] + text[-1] == "[]":
+    if key in ("checkpoint", "data.path") and text[0] + text[-1] == "[]":
         return (
             "[" + ",".join(_quote(_unquote(part.strip())) for part in text[1:-1].split(",")) + "]"
         )

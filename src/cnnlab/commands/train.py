@@ -19,7 +19,7 @@ from cnnlab.runs.signals import Interrupted
 
 _MAY_CHANGE_ON_RESUME = (
     *("epochs", "report", "robustness", "compile", "trust", "trainer.", "choices.trainer"),
-    *("data_dir", "data.path", "data.labels", "data.mirrors"),
+    *("data_dir", "data.path", "data.labels", "data.corrections", "data.encoding", "data.mirrors"),
 )
 
 

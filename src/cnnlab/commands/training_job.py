@@ -67,11 +67,8 @@ def train(config: Config, started: float, shared: dict[str, Splits]) -> None:
 def _read_data(
     config: Config, resumed: Checkpoint | None, source: Checkpoint | None, shared: dict[str, Splits]
 ) -> ImageData:
-    inherited: dict[str, Any] = {}
-    if earlier := resumed or source:
-        seen = [Provenance.from_record(earlier.record)]
-        inherited = {"shape": tuple(earlier.blueprint["image_shape"]), "seen": seen}
-    data = wiring.build_data(config, **inherited)
+    earlier = resumed or source
+    data = wiring.build_data(config, **(wiring.data_settings([earlier]) if earlier else {}))
     size = data.shape or getattr(data, "size", None)
     key = repr((config["data"], data.location, size, config["finetune"], resumed and resumed.path))
     if key not in shared:
@@ -149,5 +146,5 @@ def _new_record(
         "fingerprint": splits.fingerprint(),
         "before": before,
         "corrupted": was_corrupted or splits.train.corruptions is not None,
-        "provenance": inherited.after_training_on(splits, data.source).to_record(),
+        "provenance": inherited.after_training_on(splits, data.sources).to_record(),
     }

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from cnnlab.atomic import write_atomically
-from cnnlab.commands.config import Config, flatten, with_new_keys
+from cnnlab.commands.config import Config, flatten, paths_in, with_new_keys
 from cnnlab.errors import UserError
 from cnnlab.runs.folder import RunFolder, checkpoint_file
 
@@ -66,7 +66,8 @@ def _has_read(folder: RunFolder, inputs: _Inputs) -> bool:
 
 def _inputs_of(config: Config) -> _Inputs:
     source = config["finetune"] and str(checkpoint_file(config["finetune"]))
-    paths = [config["data"].get(key) for key in ("path", "labels")]
+    keys = ("path", "labels", "corrections")
+    paths = [path for key in keys for path in paths_in(config["data"].get(key))]
     return _survey(tuple(filter(None, [*paths, source])))
 
 

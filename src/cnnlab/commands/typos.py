@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cnnlab.commands.config import Config, flatten
+from cnnlab.commands.config import Config, flatten, paths_in
 from cnnlab.errors import UserError
 from cnnlab.models.catalog import check_network
 from cnnlab.names import NAMES, check_name
@@ -21,6 +21,10 @@ def refuse_typos(config: Config, resume: bool = False) -> None:
         check_network(str(values["model.network"]))
     # The digits have their own message for any path, and a resumed run has its own weights.
     is_read = {"data.path": config["choices"]["data"] != "digits", "model.weights": not resume}
+    is_read["data.corrections"] = True
     for key in is_read:
-        if is_read[key] and values.get(key) and not Path(values[key]).exists():
-            raise UserError(f"{key}: {values[key]} does not exist.")
+        for path in paths_in(values.get(key)) if is_read[key] else []:
+            if not Path(path).exists():
+                raise UserError(f"{key}: {path} does not exist.")
+    if len(paths_in(values.get("data.path"))) > 1 and "data.corrections" not in values:
+        raise UserError("Only data=photos takes several folders in data.path.")

@@ -88,6 +88,17 @@ def build_data(config: Config, **more: Any) -> "ImageData":
     )
 
 
+def data_settings(checkpoints: list["Checkpoint"]) -> dict[str, Any]:
+    """What a data set must know of the checkpoints that will see its images."""
+    from cnnlab.data.photos.provenance import Provenance
+
+    shapes = (checkpoint.blueprint["image_shape"] for checkpoint in checkpoints)
+    return {
+        "shape": tuple(map(max, zip(*shapes, strict=True))),
+        "seen": [Provenance.from_record(checkpoint.record) for checkpoint in checkpoints],
+    }
+
+
 def hardware_for(config: Config) -> "Hardware":
     from cnnlab.runs.hardware import choose_hardware
 

@@ -35,7 +35,7 @@ class ImageData(LightningDataModule):
 
     folder_name: ClassVar[str] = "data"  # Under `data_dir`.
 
-    path: str | Path | None = None
+    path: str | Path | list[str] | None = None
     data_dir: str | Path = field(default_factory=default_data_dir)
     mirrors: list[str] = field(default_factory=list)
     val_fraction: float = 0.1
@@ -69,12 +69,16 @@ class ImageData(LightningDataModule):
 
     @property
     def location(self) -> Path:
-        return Path(self.path or Path(self.data_dir, self.folder_name)).expanduser()
+        """Where the data is, or the first such place."""
+        first = self.path[0] if isinstance(self.path, list) else self.path
+        return Path(first or Path(self.data_dir, self.folder_name)).expanduser()
 
     @property
-    def source(self) -> Path:
-        """The folder or archive that the images are read from."""
-        return self.location
+    def sources(self) -> list[Path]:
+        """The folders or archives that the images are read from."""
+        if isinstance(self.path, list):
+            return [Path(path).expanduser() for path in self.path]
+        return [self.location]
 
     @property
     def stages(self) -> list[str]:

@@ -41,5 +41,14 @@ def write_report(
         gallery=gallery,
         figures=figures,
         run=folder.name,
+        subject=_subject(config),
     )
     return figures
+
+
+def _subject(config: dict[str, Any]) -> str:
+    """The data set's name, or the names of the user's folders."""
+    path = config["data"].get("path")
+    if config["choices"]["data"] != "photos" or not path:
+        return config["choices"]["data"]
+    return " and ".join(Path(each).name for each in (path if isinstance(path, list) else [path]))

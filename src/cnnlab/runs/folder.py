@@ -143,10 +143,11 @@ def checkpoint_file(run_or_file: str | Path) -> Path:
     return path
 
 
-def logs_folder(data_path: str | None) -> Path:
+def logs_folder(data_path: str | list[str] | None) -> Path:
     """`logs` here, or beside the user's data if we are inside it, which is never written to."""
-    data = Path(data_path).expanduser().resolve() if data_path else None
-    return (data.parent if data and Path.cwd().is_relative_to(data) else Path.cwd()) / "logs"
+    paths = data_path if isinstance(data_path, list) else filter(None, [data_path])
+    folders = (Path(path).expanduser().resolve() for path in paths)
+    return next((f.parent for f in folders if Path.cwd().is_relative_to(f)), Path.cwd()) / "logs"
 
 
 def read_config(file: Path) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -27,9 +26,12 @@ class GroupedPhotos:
 
 
 def decode_and_group(
-    root: Path, manifest: Manifest, shape: Shape, seen: Sequence[Provenance], by_pixels: bool
+    manifest: Manifest, shape: Shape, seen: Sequence[Provenance], by_pixels: bool
 ) -> GroupedPhotos:
-    store, rows_by_photo, unreadable = decode_photos(root, sorted(manifest.labels), shape)
+    photo_at = {manifest.file_of(photo): photo for photo in sorted(manifest.labels)}
+    store, rows_by_file, failures = decode_photos(manifest.root, list(photo_at), shape)
+    rows_by_photo = {photo_at[file]: row for file, row in rows_by_file.items()}
+    unreadable = {photo_at[file]: reason for file, reason in failures.items()}
     reasons = sorted((manifest.skipped | unreadable).items())
     if not rows_by_photo:
         examples = listing((f"{file} ({reason})" for file, reason in reasons), 3)

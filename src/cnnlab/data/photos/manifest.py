@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
 # What cameras, phones and browsers call a picture. These are never classes or subjects.
 DEVICE_WORDS = re.compile(
@@ -29,6 +30,12 @@ class Manifest:
     subject_source: str = ""  # Where the subjects were found, in words.
     sides_from_sheet: bool = False
     notes: list[str] = field(default_factory=list)
+    root: Path = Path()
+    elsewhere: dict[str, str] = field(default_factory=dict)  # Files that are not at `root / id`.
+
+    def file_of(self, photo: str) -> str:
+        """The photo's path, which is relative to `root` or absolute."""
+        return self.elsewhere.get(photo, photo)
 
     def unify_spellings(self) -> None:
         """Make `Cat` and `cat ` one class, under the commoner spelling."""

@@ -7,20 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from cnnlab.data.download import Published, locate
-from cnnlab.data.folders import as_folder
 from cnnlab.data.images import Splits
 from cnnlab.data.module import ImageData
 from cnnlab.data.photos import findings
-from cnnlab.data.photos.discovery import find_labels
 from cnnlab.data.photos.grouped import GroupedPhotos, decode_and_group
-from cnnlab.data.photos.listing import list_folder
 from cnnlab.data.photos.manifest import Manifest
 from cnnlab.data.photos.sides import choose_sides, loosen_if_unsplittable
+from cnnlab.data.photos.source import Source, read_source
 from cnnlab.data.photos.subjects import find_subjects
 from cnnlab.errors import UserError, check_choice, check_number
 from cnnlab.names import check_name
 
-MAX_CLASSES = 5_000
 _WEATHER = Published(
     "weather.zip",
     None,
@@ -40,6 +37,8 @@ class Photos(ImageData):
     labels: str | Path | None = None
     label_column: str | None = None
     pattern: str | None = None
+    encoding: str = "utf-8"
+    corrections: str | Path | None = None
     group: str | None = "auto"
     size: int | None = None
     test_fraction: float = 0.2
@@ -55,23 +54,24 @@ class Photos(ImageData):
         if self.size is not None:
             check_number("data.size", self.size, least=8, most=1024, whole=True)
 
-    def folder(self) -> Path:
-        if self.path is None and not self.source.exists():
+    @property
+    def sources(self) -> list[Path]:
+        if self.path is None and not self.location.exists():
             raise UserError("Say where the photos are: data.path=FOLDER, or a zip of it.")
-        return as_folder(self.source)
+        return super().sources
 
     @cached_property
     def manifest(self) -> Manifest:
-        root = self.folder()
-        if not (files := list_folder(root)).photos:
-            raise UserError(f"There are no photos in {self.location}.")
-        found = find_labels(root, files, self.labels, self.label_column, self.pattern)
-        found.unify_spellings()
-        found.drop_unlabelled_test_set()
-        if (count := len(set(found.labels.values()))) > MAX_CLASSES:
-            raise UserError(
-                f"Found {count:,} classes ({found.layout}); the limit is {MAX_CLASSES:,}."
+        found = read_source(
+            Source(
+                self.sources,
+                self.labels,
+                self.label_column,
+                self.pattern,
+                self.encoding,
+                self.corrections,
             )
+        )
         subjects = find_subjects(found, self.group)
         return replace(found, subjects=subjects.names, subject_source=subjects.source)
 
@@ -79,7 +79,7 @@ class Photos(ImageData):
     def photos(self) -> GroupedPhotos:
         shape = self.shape or (self.size or 64, self.size or 64, 3)
         by_pixels = self.twins == "similar"
-        return decode_and_group(self.folder(), self.manifest, shape, self.seen, by_pixels)
+        return decode_and_group(self.manifest, shape, self.seen, by_pixels)
 
     def read(self) -> Splits:
         return self.split(self.photos)
@@ -124,8 +124,8 @@ class Weather(Photos):
     folder_name = "weather"
 
     @property
-    def source(self) -> Path:
+    def sources(self) -> list[Path]:
         if self.path:
-            return self.location
+            return super().sources
         photo = locate(self.location, ["sunrise1*.jp*g"], [_WEATHER], self.mirrors)
-        return photo.parents[1] if photo.parent.name == "dataset2" else photo.parent
+        return [photo.parents[1] if photo.parent.name == "dataset2" else photo.parent]

@@ -43,12 +43,12 @@ class Provenance:
         fields = vars(self).items()
         return {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in fields}
 
-    def after_training_on(self, splits: Splits, folder: Path) -> "Provenance":
+    def after_training_on(self, splits: Splits, sources: list[Path]) -> "Provenance":
         train, val, test = (NO_MARKS if s.marks is None else s.marks for s in splits.sides.values())
         names = {
             n for s in (splits.train, splits.val) if s.subjects is not None for n in s.subjects
         }
-        here = [str(folder.absolute())] if len(train) else []
+        here = [str(path.absolute()) for path in sources] if len(train) else []
         return Provenance(
             learnt=np.concatenate([self.learnt, train, val]),
             validated=len(val),

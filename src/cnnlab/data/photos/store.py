@@ -1,5 +1,6 @@
 """Photos decoded once into the cache, each with a thumbnail and its file's digest."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +45,7 @@ def decode_photos(
 
     folder = cache_folder("photos", VERSION, str(root.resolve()), shape)
     columns = [np.dtype(("u1", shape)), np.dtype(("u1", (THUMBNAIL, THUMBNAIL))), np.dtype("i8")]
-    keys = [f"{photo}:{_stamp(f'{root}/{photo}')}" for photo in photos]
+    keys = [f"{photo}:{_stamp(os.path.join(root, photo))}" for photo in photos]  # noqa: PTH118
     (pixels, thumbnails, digests), outcomes = RowCache(folder, columns).fill(keys, decode_all)
     by_photo = dict(zip(photos, outcomes, strict=True))
     rows = {photo: row for photo, row in by_photo.items() if isinstance(row, int)}
