@@ -5,14 +5,15 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, content: bytes | memoryview | str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.part")  # Beside its target: a rename stays on one disk.
+    target = Path(os.path.realpath(path))  # A link stays, and what it points to is written.
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.part")  # Beside it: a rename stays on one disk.
     try:
         with draft.open("wb") as file:
             file.write(content.encode(errors="replace") if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:

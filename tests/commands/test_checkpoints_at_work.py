@@ -216,3 +216,56 @@ def test_predicting_does_not_wait_for_lightning_or_torchvision(digits_run, photo
     printed = shell(*words, command=[sys.executable, "-X", "importtime", "-m", "cnnlab"])
     assert " cnnlab.runs.predictor\n" in printed and "runners-up" in printed
     assert " lightning." not in printed and " torchvision." not in printed
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.json"])
+def test_predict_keeps_an_output_that_was_edited(photo_run, photos, output):
+    words = ["predict", f"checkpoint={photo_run}", f"input={photos}/red", f"output={output}"]
+    cli(*words)
+    Path(output).write_text(edited := Path(output).read_text().replace("red", "pink"))
+    assert "overwrite=true" in cli(*words, status=1) and Path(output).read_text() == edited
+    cli(*words, "overwrite=true")
+    assert "pink" not in Path(output).read_text()
+
+
+def test_predict_writes_through_a_link(photo_run, photos):
+    words = ["predict", f"checkpoint={photo_run}"]
+    cli(*words, f"input={photos}/red", "output=out/real.csv")
+    Path("link.csv").symlink_to("out/real.csv")
+    cli(*words, f"input={photos}/red/0.jpg", "output=link.csv")
+    assert Path("link.csv").is_symlink() and len(rows("out/real.csv")) == 1
+
+
+def test_predict_accounts_for_every_file(photo_run):
+    photo_folder("inbox", {"red": 2})
+    save(Image.new("RGB", (20, 20)), "inbox/black.png")
+    Path("inbox/broken.jpg").write_text("x")
+    Path("inbox/clip.mov").write_text("x")
+    printed = cli(
+        "predict", f"checkpoint={photo_run}", "input=inbox", "output=out.csv", "min_confidence=1"
+    )
+    assert "3 unsure, 1 unreadable" in printed and "no picture: clip.mov" in printed
+    assert "the picture is blank" in rows("out.csv")[0]["note"]
+
+
+def test_confidence_that_is_not_calibrated_says_so(photo_run, photos):
+    last, photo = photo_run / "checkpoints/last.ckpt", f"input={photos}/red/0.jpg"
+    cli("train", "data.val_fraction=0", "epochs=1", "report=false", "run_dir=unchecked")
+    assert "calibrated" not in cli("predict", f"checkpoint={photo_run}", photo)
+    assert cnnlab.load(photo_run).calibrated
+    for checkpoint in (last, "unchecked"):
+        assert "not calibrated" in cli("predict", f"checkpoint={checkpoint}", photo)
+        with pytest.warns(UserWarning, match="not calibrated"):
+            assert not cnnlab.load(checkpoint).calibrated
+
+
+def test_export_turns_telemetry_off_and_keeps_a_changed_file(digits_run, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    cli("export", f"checkpoint={digits_run}")
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+    Path("model.onnx").write_bytes(Path("model.onnx").read_bytes() + b"more")
+    assert "overwrite=true" in cli("export", f"checkpoint={digits_run}", status=1)
+
+
+def test_a_class_for_augment_is_refused():
+    assert "augment takes no _target_" in cli("train", "+augment._target_=no.such.Class", status=1)

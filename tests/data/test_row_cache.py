@@ -1,10 +1,11 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from cnnlab.data import row_cache
+from cnnlab.data import pruning, row_cache
 
 
 def fill(keys, computed, fail_at=None):
@@ -47,3 +48,42 @@ def test_a_damaged_cache_is_rebuilt():
     fill(["1", "2"], [])
     Path("0.bin").write_bytes(b"x")
     assert fill(["1", "2"], []) == [1, 2]
+
+
+@pytest.mark.parametrize("chunk", [2, 99])
+def test_rows_that_were_overwritten_are_computed_again(monkeypatch, chunk):
+    monkeypatch.setattr(row_cache, "_CHUNK", chunk)
+    fill(["1", "2"], [])
+    Path("0.bin").write_bytes(bytes([1, 1, 1, 0, 0, 0]))
+    os.utime("0.bin", (0, 0))  # The test may be quicker than the file system's clock.
+    assert fill(["1", "2"], []) == [1, 2]
+
+
+def test_a_large_cache_is_read_through_only_once_after_a_change(monkeypatch):
+    monkeypatch.setattr(row_cache, "_CHUNK", 2)
+    fill(["1", "2"], [])
+    os.utime("0.bin", (0, 0))
+    computed = []
+    fill(["1", "2"], computed)
+    monkeypatch.delattr(row_cache, "_checksum")
+    assert fill(["1", "2"], computed) == [1, 2] and not computed
+
+
+def test_a_subset_leaves_the_other_rows():
+    computed = []
+    for keys in (["1", "2", "3"], ["2"], ["1", "2", "3"]):
+        fill(keys, computed)
+    assert computed == ["1", "2", "3"]
+
+
+def test_only_entries_of_folders_that_are_long_gone_are_pruned(monkeypatch):
+    monkeypatch.setenv("CNNLAB_CACHE", "cache")
+    Path("here").mkdir()
+    here, long_gone, just_gone = (
+        pruning.cache_folder_of(Path(name), "photos") for name in ("here", "long", "just")
+    )
+    for folder in (here, long_gone):
+        os.utime(folder / "source", (0, 0))
+    pruning.cache_folder_of(Path("here"), "features")
+    assert here.exists() and just_gone.exists() and not long_gone.exists()
+    assert pruning.prune(days=0) == 1 and here.exists() and not just_gone.exists()

@@ -201,3 +201,4 @@ print(BatchNorm2d(4)(torch.arange(2.0**18).view(64, 4, 32, 32)).max().item())
     for index in indexes:
         index.write_bytes(b"")
     assert indexes and subprocess.check_output([sys.executable, "-c", program]) == first
+    assert all(index.stat().st_size for index in indexes)

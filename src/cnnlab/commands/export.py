@@ -4,6 +4,7 @@ from pathlib import Path
 
 from cnnlab.commands import wiring
 from cnnlab.commands.config import compose
+from cnnlab.commands.outputs import refuse_to_replace, writing
 from cnnlab.commands.usage import Request
 from cnnlab.console import console
 from cnnlab.errors import UserError
@@ -14,10 +15,14 @@ def run(request: Request) -> None:
     config["output"] = config["output"] or "model.onnx"
     if Path(config["output"]).suffix.lower() != ".onnx":
         raise UserError(f"output must end in .onnx, but is {config['output']}.")
-    output = wiring.refuse_to_replace(config, b"cnnlab")
+    refuse_to_replace(config)
     checkpoints = wiring.open_checkpoints(config)
     from cnnlab.runs.export import export_onnx
-    from cnnlab.runs.predictor import open_ensemble
+    from cnnlab.runs.predictor import NOT_CALIBRATED, open_ensemble
 
-    gap = export_onnx(open_ensemble(checkpoints, config["trust"], config["tta"]), output)
+    ensemble = open_ensemble(checkpoints, config["trust"], config["tta"])
+    with writing(config) as output:
+        gap = export_onnx(ensemble, output)
     console.print(f"Wrote {output}. In onnxruntime its probabilities match PyTorch's to {gap:.1e}.")
+    if not ensemble.is_calibrated:
+        console.print(NOT_CALIBRATED)

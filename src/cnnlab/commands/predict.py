@@ -1,17 +1,19 @@
 """`cnnlab predict`: a class for each new photo, as a table, CSV or JSON."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cnnlab.atomic import write_atomically
 from cnnlab.commands import wiring
-from cnnlab.commands.config import compose, require
+from cnnlab.commands.config import Config, compose, require
+from cnnlab.commands.outputs import refuse_to_replace, writing
 from cnnlab.commands.typos import refuse_typos
 from cnnlab.commands.usage import Request
 from cnnlab.console import console, progress_bar
-from cnnlab.errors import UserError, check_choice, check_number
+from cnnlab.errors import UserError, check_choice, check_number, listing, plural
 from cnnlab.spreadsheet import write_csv
 
 if TYPE_CHECKING:
@@ -28,7 +30,7 @@ _COLUMNS = [
     "third_confidence",
     "note",
 ]
-_MARKS = {".csv": b"image,predicted,confidence,second", ".json": b'[\n{"image": '}
+_KINDS = (".csv", ".json")
 
 
 def run(request: Request) -> None:
@@ -40,41 +42,65 @@ def run(request: Request) -> None:
     check_number("min_confidence", config["min_confidence"], most=1)
     suffix = config["output"] and Path(config["output"]).suffix.lower()
     if suffix is not None:
-        check_choice("kind of output", suffix, _MARKS)
-        wiring.refuse_to_replace(config, _MARKS[suffix])
+        check_choice("kind of output", suffix, _KINDS)
+        refuse_to_replace(config)
     checkpoints = wiring.open_checkpoints(config)
-    from cnnlab.runs.predictor import Predictor, open_ensemble
+    from cnnlab.runs.predictor import NOT_CALIBRATED, Predictor, open_ensemble
 
-    root, names = _photos(source)
+    root, names, others = _files(source)
     predictor = Predictor(
         open_ensemble(checkpoints, config["trust"], config["tta"]), wiring.hardware_for(config)
     )
     predictions = predictor.stream((root / name for name in names), config["min_confidence"])
+    answers: Counter[str] = Counter()
+    doubts: Counter[str | None] = Counter()
+
+    def counted(name: str, prediction: "Prediction") -> Row:
+        answers[prediction.predicted or "unreadable"] += 1
+        doubts[prediction.note] += 1
+        return _row(name, prediction)
+
     with progress_bar() as bar:
-        rows = map(_row, names, bar.track(predictions, len(names), description="Predicting"))
-        if suffix == ".csv":
-            write_csv(Path(config["output"]), _COLUMNS, (list(row.values()) for row in rows))
-        elif suffix == ".json":
-            write_atomically(
-                Path(config["output"]), "[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n"
-            )
+        rows = map(counted, names, bar.track(predictions, len(names), description="Predicting"))
+        if suffix:
+            _write(list(rows), config)
         else:
             for line in _lines(rows, max(map(len, names)), max(map(len, predictor.classes))):
                 console.print(line)
     if suffix:
-        console.print(f"Wrote {len(names):,} rows to {config['output']}")
+        console.print(f"Wrote {plural(len(names), 'row')} to {config['output']}")
+    if suffix or len(names) > 1:
+        ranked = sorted(answers.most_common(), key=lambda pair: pair[0] in predictor.classes)
+        console.print(f"Answers: {listing(f'{count:,} {answer}' for answer, count in ranked)}")
+    for note, count in doubts.items():
+        if note and suffix:
+            console.print(f"Note on {plural(count, 'row')}: {note}.")
+    if others:
+        what = plural(len(others), "file that is no picture", "files that are no pictures")
+        console.print(f"Skipped {what}: {listing(others, 25)}")
+    if not predictor.calibrated:
+        console.print(NOT_CALIBRATED)
 
 
-def _photos(source: Path) -> tuple[Path, list[str]]:
+def _write(rows: list[Row], config: Config) -> None:
+    with writing(config) as output:
+        if output.suffix.lower() == ".csv":
+            write_csv(output, _COLUMNS, (list(row.values()) for row in rows))
+        else:
+            write_atomically(output, "[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n")
+
+
+def _files(source: Path) -> tuple[Path, list[str], list[str]]:
+    """The folder, the photos in it, and its other files."""
     from cnnlab.data.folders import as_folder
     from cnnlab.data.photos.listing import list_folder
 
     if source.is_file() and source.suffix.lower() != ".zip":
-        return source.parent, [source.name]
+        return source.parent, [source.name], []
     root = as_folder(source)
-    if not (photos := list_folder(root).photos):
+    if not (found := list_folder(root)).photos:
         raise UserError(f"There are no photos in {source}.")
-    return root, photos
+    return root, found.photos, found.others
 
 
 def _row(name: str, prediction: "Prediction") -> Row:
@@ -83,10 +109,11 @@ def _row(name: str, prediction: "Prediction") -> Row:
     row = (
         dict.fromkeys(_COLUMNS)
         | dict(zip(_COLUMNS, [name, *cells], strict=False))
-        | {"note": prediction.error}
+        | {"note": prediction.error or prediction.note}
     )
     if prediction.predicted != row["predicted"]:
-        row |= {"predicted": prediction.predicted, "note": f"best guess: {row['predicted']}"}
+        notes = filter(None, [f"best guess: {row['predicted']}", prediction.note])
+        row |= {"predicted": prediction.predicted, "note": "; ".join(notes)}
     return row
 
 

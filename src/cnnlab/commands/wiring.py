@@ -91,10 +91,12 @@ def build_data(config: Config, **more: Any) -> "ImageData":
 def data_settings(checkpoints: list["Checkpoint"]) -> dict[str, Any]:
     """What a data set must know of the checkpoints that will see its images."""
     from cnnlab.data.photos.provenance import Provenance
+    from cnnlab.data.rendering import Rendering
 
     shapes = (checkpoint.blueprint["image_shape"] for checkpoint in checkpoints)
     return {
         "shape": tuple(map(max, zip(*shapes, strict=True))),
+        "rendering": Rendering.shared_by([checkpoint.blueprint for checkpoint in checkpoints]),
         "seen": [Provenance.from_record(checkpoint.record) for checkpoint in checkpoints],
     }
 
@@ -142,19 +144,6 @@ def refuse_foreign_code(stored: Config, trust: list[str], source: Path) -> None:
             raise untrusted(source, name)
 
 
-def refuse_to_replace(config: Config, mark: bytes) -> Path:
-    """The output path, unless a file is there that does not begin the way ours do."""
-    output = Path(config["output"])
-    if output.exists() and config["overwrite"] is not True:
-        with output.open("rb") as file:
-            if mark not in file.read(100):
-                raise UserError(
-                    f"{output} exists and this command did not write it. Choose another output, or"
-                    " add overwrite=true."
-                )
-    return output
-
-
 def launch(
     work: Callable[[Config, float], None],
     config: Config,
@@ -164,6 +153,8 @@ def launch(
 ) -> None:
     """Claim the run folder, and do the work on every device. Sets `run_dir` in the config."""
     refuse_typos(config, resume)
+    if "_target_" in config["augment"] and not resume:
+        raise UserError("augment takes no _target_. Its keys choose among the built-in effects.")
     logs = logs_folder(config["data"].get("path"))
     if ranks.started_outside():
         start_torch()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pooch
+import requests
 from filelock import FileLock
 
 from cnnlab.console import console
@@ -39,24 +40,42 @@ class Published:
 
     def _download(self, url: str, target: Path) -> str | None:
         """Returns what went wrong, if anything did."""
+        if not url.lower().startswith(("http://", "https://")):
+            return "not a URL: it must start with http:// or https://"
         console.print(f"Downloading {url}")
         pooch.get_logger().setLevel("ERROR")
-        downloader = pooch.HTTPDownloader(progressbar=console.is_terminal, timeout=TIMEOUT)
+        # Zenodo turns away clients that go by the name of their HTTP library.
+        send = pooch.HTTPDownloader(
+            progressbar=console.is_terminal, timeout=TIMEOUT, headers={"User-Agent": "cnnlab"}
+        )
+
+        def downloader(url: str, draft: str, _: object) -> None:
+            Path(draft).unlink()  # pooch made it private. Made anew, it gets the umask's mode.
+            send(url, draft, None)
+
         try:
             pooch.retrieve(
                 url, self.md5 and f"md5:{self.md5}", self.name, target.parent, None, downloader
             )
             if self.md5 is None:
                 as_folder(target)  # With no published checksum, the archive's own CRCs stand in.
+        except requests.RequestException as error:  # Some of these are ValueErrors too.
+            return _describe(error)
         except (ValueError, UserError):
             target.unlink(missing_ok=True)
             return "it sent something other than the published file (wrong checksum)"
-        except OSError as error:
-            if error.errno is not None:  # A fault of the disk, not of the host.
-                raise
-            response = getattr(error, "response", None)
-            return type(error).__name__ if response is None else f"HTTP {response.status_code}"
         return None
+
+
+def _describe(error: requests.RequestException) -> str:
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return f"HTTP {error.response.status_code}"
+    if isinstance(error, requests.exceptions.InvalidURL):
+        return "not a URL"
+    if isinstance(error, requests.exceptions.ChunkedEncodingError):
+        return "the transfer was cut off"
+    what = "no answer in time" if isinstance(error, requests.Timeout) else "the connection failed"
+    return f"{what} ({type(error).__name__})"
 
 
 def find(folder: Path, patterns: Sequence[str]) -> Path | None:

@@ -22,11 +22,19 @@ from cnnlab.data.decode import conform
 from cnnlab.data.folders import default_data_dir
 from cnnlab.data.images import ImageSet, Shape, Splits
 from cnnlab.data.photos.provenance import Provenance
+from cnnlab.data.rendering import Rendering
 from cnnlab.data.split import deal
 from cnnlab.errors import UserError, check_number
 from cnnlab.names import check_name
 
 UNBALANCED = 3  # The largest class against the smallest, from which the loss is reweighted.
+
+
+@dataclass(frozen=True)
+class RenderedSplits(Splits):
+    """Splits of decoded files, with the rendering that gave their pixels."""
+
+    rendering: Rendering = field(default_factory=Rendering)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -46,6 +54,7 @@ class ImageData(LightningDataModule):
     augment: Augment = field(default_factory=Augment)
     # From checkpoints: the input that they take, and the photos that they have met.
     shape: Shape | None = None
+    rendering: Rendering | None = None
     seen: list[Provenance] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -64,7 +73,8 @@ class ImageData(LightningDataModule):
         splits = self.read()
         if self.shape is None or splits.train.shape == self.shape:
             return splits
-        resized = {side: conform(images, self.shape) for side, images in splits.sides.items()}
+        how = (self.rendering or Rendering()).fit
+        resized = {side: conform(images, self.shape, how) for side, images in splits.sides.items()}
         return replace(splits, train=resized["train"], val=resized["val"], test=resized["test"])
 
     @property
@@ -107,7 +117,8 @@ class ImageData(LightningDataModule):
             raise UserError(
                 f"Training needs two classes or more, but the training set has {found}."
             )
-        return {
+        rendering = getattr(self.splits, "rendering", self.rendering) or Rendering()
+        return rendering.to_blueprint() | {
             "classes": classes,
             "image_shape": train.shape,
             "crop": self.augment.crop_pixels(train.shape),

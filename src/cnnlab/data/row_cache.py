@@ -3,8 +3,9 @@
 import json
 import os
 import time
+import zlib
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,16 +13,19 @@ import numpy as np
 from filelock import FileLock
 
 from cnnlab.atomic import write_atomically
+from cnnlab.data.folders import file_stamp
 
 Row = Sequence[np.ndarray] | str  # A value for each column, or the reason that there is none.
 _SECONDS_BETWEEN_COMMITS = 10
+_CHUNK = 2**24  # Bytes. A file no larger than this is checked on every use.
 
 
 @dataclass(frozen=True)
 class RowCache:
     """Rows are appended, and count once the index names them; an interruption loses only the rest.
 
-    No row is changed in place, so another run's memory map stays valid.
+    No row is changed in place, so another run's memory map stays valid. The index holds
+    each file's checksum and stamp, and a large file is read through only if its stamp has changed.
     """
 
     folder: Path
@@ -35,7 +39,7 @@ class RowCache:
         `compute` gets the positions, in order, of the keys that are not stored yet.
         """
         with FileLock(self.folder / "lock"):
-            index = self._read_index()
+            index, checksums = self._read_index()
             if not index:
                 for file in (self.folder / "index.json", *self._files):
                     file.unlink(missing_ok=True)
@@ -43,7 +47,7 @@ class RowCache:
             for position, key in enumerate(keys):
                 if key not in index:
                     missing.setdefault(key, position)
-            failures = self._append(index, missing, compute) if missing else {}
+            failures = self._append(index, checksums, missing, compute) if missing else {}
             arrays = [
                 np.memmap(file, column.base, "r", shape=(len(index), *column.shape))
                 if index
@@ -56,18 +60,33 @@ class RowCache:
     def _files(self) -> list[Path]:
         return [self.folder / f"{number}.bin" for number in range(len(self.columns))]
 
-    def _read_index(self) -> dict[str, int]:
-        try:
-            keys = json.loads((self.folder / "index.json").read_text())
-            sizes = [file.stat().st_size for file in self._files]
-        except (FileNotFoundError, ValueError):
-            return {}
-        whole = all(s >= len(keys) * c.itemsize for s, c in zip(sizes, self.columns, strict=True))
-        return {key: row for row, key in enumerate(keys)} if whole else {}
+    def _read_index(self) -> tuple[dict[str, int], list[int]]:
+        """Each key's row and each file's checksum; no rows if anything is missing or damaged."""
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            stored = json.loads((self.folder / "index.json").read_text())
+            keys, checksums, stamps = stored["keys"], stored["checksums"], stored["stamps"]
+            sizes = [len(keys) * column.itemsize for column in self.columns]
+            now = list(map(file_stamp, self._files))
+            if all(
+                (size > _CHUNK and now[n] == stamps[n]) or _checksum(file, size) == checksum
+                for n, (file, size, checksum) in enumerate(
+                    zip(self._files, sizes, checksums, strict=True)
+                )
+            ):
+                if now != stamps:
+                    self._write_index(keys, checksums)
+                return {key: row for row, key in enumerate(keys)}, checksums
+        return {}, [0] * len(self.columns)
+
+    def _write_index(self, keys: list[str], checksums: list[int]) -> None:
+        stamps = list(map(file_stamp, self._files))
+        content = json.dumps({"keys": keys, "checksums": checksums, "stamps": stamps})
+        write_atomically(self.folder / "index.json", content)
 
     def _append(
         self,
         index: dict[str, int],
+        checksums: list[int],
         missing: dict[str, int],
         compute: Callable[[list[int]], Iterable[Row]],
     ) -> dict[str, str]:
@@ -81,7 +100,7 @@ class RowCache:
                 for stream in streams:
                     stream.flush()
                     os.fsync(stream.fileno())
-                write_atomically(self.folder / "index.json", json.dumps(list(index)))
+                self._write_index(list(index), checksums)
                 return time.monotonic()
 
             committed = time.monotonic()
@@ -89,10 +108,20 @@ class RowCache:
                 if isinstance(row, str):
                     failures[key] = row
                     continue
-                for stream, value in zip(streams, row, strict=True):
-                    stream.write(value.tobytes())
+                for number, (stream, value) in enumerate(zip(streams, row, strict=True)):
+                    stream.write(content := value.tobytes())
+                    checksums[number] = zlib.crc32(content, checksums[number])
                 index[key] = len(index)
                 if time.monotonic() - committed > _SECONDS_BETWEEN_COMMITS:
                     committed = commit()
             commit()
         return failures
+
+
+def _checksum(file: Path, size: int) -> int:
+    """Of the first `size` bytes. What follows them is left from an interruption."""
+    checksum = 0
+    with file.open("rb") as stream:
+        for start in range(0, size, _CHUNK):
+            checksum = zlib.crc32(stream.read(min(_CHUNK, size - start)), checksum)
+    return checksum

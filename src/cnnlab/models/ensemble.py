@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cnnlab.errors import UserError, listing
-from cnnlab.models.plain import PlainClassifier
+from cnnlab.models.plain import Blueprint, PlainClassifier
 
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -43,7 +43,14 @@ class Ensemble(nn.Module):
             max, zip(*(m.blueprint.image_shape for m in members), strict=True)
         )
         self.image_shape: tuple[int, int, int] = (height, width, channels)
+        ends = [end for member in members for end in member.blueprint.intensity_range or []]
+        self._whole_range = [min(ends), max(ends)] if ends else []
         self.eval()
+
+    @property
+    def is_calibrated(self) -> bool:
+        """A temperature is exactly 1 until it has been fitted on validation images."""
+        return all(member.blueprint.temperature != 1 for member in self.members)
 
     @property
     def pixels_per_image(self) -> int:
@@ -57,7 +64,7 @@ class Ensemble(nn.Module):
         """(N, 2, classes): log-probabilities without TTA, and with it."""
         answers = []
         for member in self.members:
-            own = inputs if inputs.ndim == 2 else self._shrink(inputs, member.blueprint.image_shape)
+            own = inputs if inputs.ndim == 2 else self._adapt(inputs, member.blueprint)
             logits = view_logits(member, own) / member.blueprint.temperature
             if member.blueprint.classes != self.classes:
                 logits = logits[
@@ -66,7 +73,12 @@ class Ensemble(nn.Module):
             answers.append(logits.log_softmax(2))
         return torch.stack(answers).logsumexp(0) - math.log(len(answers))
 
-    def _shrink(self, images: Tensor, shape: list[int]) -> Tensor:
+    def _adapt(self, images: Tensor, blueprint: Blueprint) -> Tensor:
+        """From the size and intensity range that cover all members to those of one."""
+        shape, span = blueprint.image_shape, blueprint.intensity_range
+        if span and span != self._whole_range:
+            low, high = self._whole_range
+            images = ((images * (high - low) + (low - span[0])) / (span[1] - span[0])).clamp(0, 1)
         if shape[2] < self.image_shape[2]:
             images = (images * images.new_tensor(_LUMA).view(1, 3, 1, 1)).sum(1, keepdim=True)
         if tuple(shape[:2]) != self.image_shape[:2]:

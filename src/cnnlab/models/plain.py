@@ -30,6 +30,10 @@ class Blueprint:
     mirror: bool = False  # Whether a mirrored image is still of its class.
     tta: bool | str = False
     temperature: float = 1.0
+    # How a file becomes pixels; see `data.rendering.Rendering`.
+    fit: str = "squash"
+    intensity_range: list[float] | None = None
+    decoder: int = 2
 
 
 class PlainClassifier(nn.Module):
@@ -48,6 +52,9 @@ class PlainClassifier(nn.Module):
         mirror: bool = False,
         tta: bool | str = False,
         temperature: float = 1.0,
+        fit: str = "squash",
+        intensity_range: list[float] | None = None,
+        decoder: int = 2,
         **options: Any,
     ) -> None:
         super().__init__()
@@ -57,6 +64,7 @@ class PlainClassifier(nn.Module):
         self.blueprint = Blueprint(
             network, list(classes), [height, width, channels], options,
             crop, standardize, symmetric, keras, mirror, tta, temperature,
+            fit, intensity_range, decoder,
         )  # fmt: skip
         self.network = build_network(
             network, (crop or height, crop or width, channels), len(classes), options

@@ -1,7 +1,7 @@
 """Any timm backbone, with its own input size and normalisation, under a new head."""
 
+import math
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cnnlab.console import console
-from cnnlab.errors import UserError, check_number, unknown
+from cnnlab.errors import UserError, unknown
 from cnnlab.models.layers import Head
+from cnnlab.names import sides_of
 
 
 def backbone_settings(name: str) -> Any:
@@ -46,8 +47,22 @@ def _knock(repository: str | None) -> None:
     """Raise at once if the hub is out of reach: a download would keep retrying for a minute."""
     if repository:
         url = huggingface_hub.hf_hub_url(repository, "model.safetensors")
-        with suppress(HfHubHTTPError):  # Any answer will do.
+        try:
             huggingface_hub.get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+        except HfHubHTTPError as error:
+            if error.response.status_code != 404:  # The weights may be under another name.
+                raise
+
+
+def _why_not_downloaded(error: BaseException) -> str:
+    """The hub wraps a host's refusal in an error that speaks of the connection."""
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, HfHubHTTPError):
+            answer = cause.response
+            return f"({answer.url.host} answered HTTP {answer.status_code}). Give"
+        cause = cause.__cause__
+    return f"({type(error).__name__}). Connect to the network, give"
 
 
 class Pretrained(nn.Module):
@@ -59,19 +74,20 @@ class Pretrained(nn.Module):
         image_shape: tuple[int, int, int],
         class_count: int,
         name: str,
-        size: int | None = None,
+        size: int | list[int] | None = None,
     ) -> None:
         """Starts with random weights, and needs no network; `load_weights` brings the real ones."""
         super().__init__()
         settings = backbone_settings(name)
-        if size is not None:
-            check_number("model.size", size, least=32, most=1024, whole=True)
-        self.name, self.size = name, size or settings.input_size[1]
-        if settings.fixed_input_size and self.size != settings.input_size[1]:
-            raise UserError(
-                f"{name} takes only {settings.input_size[1]}-pixel images, not {self.size}."
-            )
-        self.working_pixels = self.size**2
+        self.name, native = name, (settings.input_size[1],) * 2
+        self.size = native if size is None else sides_of("model.size", size, least=32)
+        if settings.fixed_input_size and self.size != native:
+            raise UserError(f"{name} takes only {native[0]}-pixel images, not {size}.")
+        if isinstance(size, int) and not settings.fixed_input_size:
+            # As many pixels as that square has, in the proportions of the images.
+            stretch = math.sqrt(image_shape[0] / image_shape[1])
+            self.size = (round(size * stretch), round(size / stretch))
+        self.working_pixels = math.prod(self.size)
         self.backbone = timm.create_model(name, num_classes=0)
         width = getattr(self.backbone, "head_hidden_size", self.backbone.num_features)
         self.head = Head(width, class_count)  # type: ignore[arg-type]
@@ -97,13 +113,13 @@ class Pretrained(nn.Module):
                 raise UserError(f"{local} does not hold weights for {self.name}.") from error
             raise UserError(
                 f"The weights of {self.name} are not on this machine and could not be downloaded"
-                f" ({type(error).__name__}). Connect to the network, give a local file with"
+                f" {_why_not_downloaded(error)} a local file with"
                 " model.weights=FILE, or train from scratch with model=speednet."
             ) from error
 
     def embed(self, images: Tensor) -> Tensor:
-        if images.shape[2:] != (self.size, self.size):
-            images = functional.interpolate(images, (self.size, self.size), mode="bilinear")
+        if images.shape[2:] != self.size:
+            images = functional.interpolate(images, self.size, mode="bilinear")
         return self.backbone((images - self.mean) / self.std)  # Broadcasting turns grey into RGB.
 
     def forward(self, images: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,11 +12,22 @@ import torch
 from torch import Tensor, nn
 
 from cnnlab.atomic import write_atomically
-from cnnlab.data.decode import RESIZE_RULE
 from cnnlab.errors import UserError
 from cnnlab.models.ensemble import Ensemble
+from cnnlab.runs.predictor import rendering_of
 
 TOLERANCE = 1e-4
+_OPENING = "Apply the EXIF orientation, convert to RGB (L for one channel), then resize the whole"
+_RESIZE_RULES = {
+    "squash": f"{_OPENING} picture to the input's height and width with Pillow's bilinear filter."
+    " Do not crop.",
+    "pad": f"{_OPENING} picture with Pillow's bilinear filter to the largest size of its own"
+    " proportions that fits the input, and centre it on black, rounding its offsets down.",
+}
+_INTENSITY_RULE = (
+    " Before that, map the values of a picture of more than 8 bits (for DICOM, after the rescale,"
+    " and with MONOCHROME1 inverted) linearly from intensity_range to 0..255, clip and round."
+)
 
 
 class _BytesToProbabilities(nn.Module):
@@ -33,9 +45,11 @@ def export_onnx(ensemble: Ensemble, output: Path) -> float:
         raise UserError(
             "Exporting needs three more packages: pip install onnx onnxscript onnxruntime"
         )
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is read when onnxruntime is imported.
     import onnx
     import onnxruntime
 
+    rendering = rendering_of(ensemble)
     model = _BytesToProbabilities(ensemble).eval()
     samples = _samples(ensemble.image_shape)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -51,15 +65,18 @@ def export_onnx(ensemble: Ensemble, output: Path) -> float:
     assert program is not None
     graph = program.model_proto
     graph.producer_name = "cnnlab"
-    for (
-        node
-    ) in graph.graph.node:  # The exporter leaves stack traces here, with this machine's paths.
+    # The exporter leaves stack traces here, with this machine's paths.
+    for node in graph.graph.node:
         del node.metadata_props[:]
     metadata = {
         "classes": json.dumps(ensemble.classes),
         "image_shape": json.dumps(ensemble.image_shape),
+        "fit": rendering.fit,
+        "intensity_range": json.dumps(rendering.intensity_range),
+        "resize": _RESIZE_RULES[rendering.fit] + _INTENSITY_RULE * bool(rendering.intensity_range),
+        "calibrated": json.dumps(ensemble.is_calibrated),
     }
-    onnx.helper.set_model_props(graph, metadata | {"resize": RESIZE_RULE})
+    onnx.helper.set_model_props(graph, metadata)
     content = graph.SerializeToString()
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])

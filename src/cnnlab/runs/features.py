@@ -10,10 +10,10 @@ import torch
 from cnnlab.analysis.probe import FOLDS, Probe, fit_probe
 from cnnlab.analysis.suspects import dispute
 from cnnlab.data.batches import Placement
-from cnnlab.data.folders import cache_folder
 from cnnlab.data.images import ImageSet, join_sets
 from cnnlab.data.module import ImageData
 from cnnlab.data.photos.store import VERSION
+from cnnlab.data.pruning import cache_folder_of
 from cnnlab.data.row_cache import Row, RowCache
 from cnnlab.data.split import deal_folds
 from cnnlab.models.freezing import weighted_layers
@@ -42,15 +42,10 @@ def compute_features(
     for tensor in classifier.network.get_submodule("backbone").state_dict().values():
         weights.update(tensor.cpu().numpy().tobytes())
     blueprint = replace(classifier.blueprint, classes=[], tta=False, mirror=False, temperature=1)
-    identity = (
-        str(data.location.resolve()),
-        blueprint,
-        weights.hexdigest(),
-        hardware.precision,
-        VERSION,
-    )
+    identity = (blueprint, weights.hexdigest(), hardware.precision, VERSION)
     width = classifier.network.get_parameter("head.weight").shape[1]
-    cache = RowCache(cache_folder("features", *identity), [np.dtype(("f4", (width,)))])
+    folder = cache_folder_of(data.location, "features", *identity)
+    cache = RowCache(folder, [np.dtype(("f4", (width,)))])
 
     sides = data.splits.sides
     owners = [(side, position) for side, images in sides.items() for position in range(len(images))]

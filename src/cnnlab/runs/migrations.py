@@ -10,7 +10,16 @@ from cnnlab.spreadsheet import read_csv
 def migrate(record: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
     if record["format"] == 1:
         record = _gather_provenance(record, RunFolder(checkpoint.absolute().parent.parent))
+        record["blueprint"] = _with_first_decoder(record["blueprint"])
     return record
+
+
+def _with_first_decoder(blueprint: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no intensity range, and a backbone of a given size squashed to a square."""
+    options, (height, width, _) = blueprint["options"], blueprint["image_shape"]
+    if blueprint["network"] == "pretrained" and options.get("size") and height != width:
+        options = options | {"size": [options["size"]] * 2}
+    return blueprint | {"options": options, "decoder": 1}
 
 
 def _gather_provenance(record: dict[str, Any], folder: RunFolder) -> dict[str, Any]:

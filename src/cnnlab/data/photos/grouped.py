@@ -1,7 +1,7 @@
 """A manifest's photos, decoded and gathered into the groups that must stay together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,8 +11,10 @@ from cnnlab.data.photos.kinship import find_kinship
 from cnnlab.data.photos.manifest import Manifest
 from cnnlab.data.photos.marks import make_marks
 from cnnlab.data.photos.provenance import Provenance, subject_digests
+from cnnlab.data.photos.shades import describe_shades
 from cnnlab.data.photos.sides import join_groups
-from cnnlab.data.photos.store import decode_photos
+from cnnlab.data.photos.store import Store, decode_photos
+from cnnlab.data.rendering import Rendering, fit_range
 from cnnlab.errors import UserError, listing
 
 
@@ -23,17 +25,25 @@ class GroupedPhotos:
     given: np.ndarray  # The side that the user put each on; "train" where they did not say.
     skipped: list[dict[str, str]]
     notes: list[str]
+    store: Store
+    rendering: Rendering
 
 
 def decode_and_group(
-    manifest: Manifest, shape: Shape, seen: Sequence[Provenance], by_pixels: bool
+    manifest: Manifest,
+    shape: Shape,
+    seen: Sequence[Provenance],
+    by_pixels: bool,
+    rendering: Rendering,
 ) -> GroupedPhotos:
     photo_at = {manifest.file_of(photo): photo for photo in sorted(manifest.labels)}
-    store, rows_by_file, failures = decode_photos(manifest.root, list(photo_at), shape)
+    store, rows_by_file, failures = decode_photos(manifest.root, list(photo_at), shape, rendering)
     rows_by_photo = {photo_at[file]: row for file, row in rows_by_file.items()}
     unreadable = {photo_at[file]: reason for file, reason in failures.items()}
     reasons = sorted((manifest.skipped | unreadable).items())
     if not rows_by_photo:
+        if len(causes := set(unreadable.values())) == 1:
+            raise UserError(f"No photo can be read. For {listing(unreadable, 1)}: {causes.pop()}.")
         examples = listing((f"{file} ({reason})" for file, reason in reasons), 3)
         raise UserError(f"No photo has a label and can be read: {examples}")
     ids, rows = np.array(list(rows_by_photo), dtype=object), np.array(list(rows_by_photo.values()))
@@ -43,7 +53,9 @@ def decode_and_group(
     chunks = np.array_split(rows, len(rows) // 512 + 1)
     marks = np.concatenate([make_marks(store.digests[c], store.thumbnails[c]) for c in chunks])
 
-    kinship = find_kinship(ImageSet(store.pixels, rows, labels, ids, marks), store, seen, by_pixels)
+    ungrouped = ImageSet(store.pixels, rows, labels, ids, marks)
+    shades = describe_shades(ungrouped, store, rendering, seen)
+    kinship = find_kinship(ungrouped, store, seen, by_pixels, rendering)
     subjects = np.array([manifest.subjects.get(photo, "") for photo in ids], dtype=object)
     groups, learnt = join_groups(kinship.families, subjects), kinship.learnt
     for each in seen:
@@ -64,5 +76,30 @@ def decode_and_group(
         images,
         given=np.array([manifest.sides.get(photo, "train") for photo in ids], dtype=object),
         skipped=[{"file": file, "reason": reason} for file, reason in reasons],
-        notes=manifest.notes + describe_limits(kinship) + describe_conflicts(images, classes),
+        notes=manifest.notes
+        + describe_limits(kinship)
+        + describe_conflicts(images, classes)
+        + shades,
+        store=store,
+        rendering=rendering,
     )
+
+
+def with_fitted_range(
+    photos: GroupedPhotos, is_train: np.ndarray, manifest: Manifest, seen: Sequence[Provenance]
+) -> GroupedPhotos:
+    """If they have no range yet, all deep photos scaled by that of the ones for training."""
+    images = photos.images
+    span = fit_range(photos.store.facts["range"][images.rows[is_train]])
+    if photos.rendering.intensity_range or photos.rendering.decoder == 1 or not span:
+        return photos
+    rendering = replace(photos.rendering, intensity_range=span)
+    files = list(map(manifest.file_of, images.ids))
+    store, rows, failures = decode_photos(manifest.root, files, images.shape, rendering)
+    if failures:
+        raise UserError(f"{listing(failures, 3)} changed while being read. Run the command again.")
+    scaled = replace(images, pixels=store.pixels, rows=np.array([rows[file] for file in files]))
+    outdated = describe_shades(images, photos.store, photos.rendering, seen)
+    notes = [note for note in photos.notes if note not in outdated]
+    notes += describe_shades(scaled, store, rendering, seen)
+    return replace(photos, images=scaled, notes=notes, store=store, rendering=rendering)

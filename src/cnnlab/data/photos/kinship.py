@@ -1,5 +1,6 @@
 """Which photos are copies of one original, among themselves and of a checkpoint's photos."""
 
+import hashlib
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from cnnlab.data.photos import store as stores
 from cnnlab.data.photos.marks import look_the_same
 from cnnlab.data.photos.provenance import Provenance, find_again
 from cnnlab.data.photos.store import Store
+from cnnlab.data.rendering import Rendering
 
 _VERSION = 1  # Raise it when the search for copies changes.
 
@@ -30,7 +32,11 @@ class Kinship:
 
 
 def find_kinship(
-    photos: ImageSet, store: Store, seen: Sequence[Provenance], by_pixels: bool
+    photos: ImageSet,
+    store: Store,
+    seen: Sequence[Provenance],
+    by_pixels: bool,
+    rendering: Rendering,
 ) -> Kinship:
     assert photos.digests is not None
     marks = np.concatenate([photos.marks[:0], *(each.learnt for each in seen)])  # type: ignore[index]
@@ -40,11 +46,11 @@ def find_kinship(
     folders = [folder for each in seen for folder in each.folders]
     elsewhere = np.setdiff1d(marks[:, 0], photos.digests)
     parts = [(store, photos.rows[first])]
-    parts += find_again(elsewhere, folders, photos.shape) if len(elsewhere) else []
+    parts += find_again(elsewhere, folders, photos.shape, rendering) if len(elsewhere) else []
     digests = np.concatenate([each.digests[rows] for each, rows in parts])
     thumbnails = _reader(parts)
 
-    links = _cached_links(digests, thumbnails)
+    links = _cached_links(digests, thumbnails, rendering.decoder)
     labels = _labels_for_all(photos.labels[first], len(digests), links)
     keys = list(map(natural_order, photos.ids[first].tolist()))
     by_name = sorted(range(len(first)), key=keys.__getitem__)
@@ -89,17 +95,19 @@ def _reader(parts: list[tuple[Store, np.ndarray]]) -> Thumbnails:
     return read
 
 
-def _cached_links(digests: np.ndarray, thumbnails: Thumbnails) -> np.ndarray:
+def _cached_links(digests: np.ndarray, thumbnails: Thumbnails, decoder: int) -> np.ndarray:
     """Links depend on the files' content alone, so renaming and relabelling cost no new search."""
-    folder = cache_folder("copies", _VERSION, stores.VERSION, digest(digests.tobytes()))
+    folder = cache_folder("copies", _VERSION, stores.VERSION, decoder, digest(digests.tobytes()))
+    file = folder / "links.npy"
     with FileLock(folder / "lock"):
-        try:
-            return np.load(folder / "links.npy")
-        except (OSError, ValueError, EOFError):  # Missing or damaged.
-            links, buffer = find_links(thumbnails, len(digests)), io.BytesIO()
-            np.save(buffer, links)
-            write_atomically(folder / "links.npy", buffer.getvalue())
-            return links
+        # A checksum follows the array, as links that were overwritten with zeros would still load.
+        stored = file.read_bytes() if file.exists() else b""
+        if hashlib.sha256(stored[:-32]).digest() == stored[-32:]:
+            return np.load(io.BytesIO(stored))
+        links, buffer = find_links(thumbnails, len(digests)), io.BytesIO()
+        np.save(buffer, links)
+        write_atomically(file, buffer.getvalue() + hashlib.sha256(buffer.getvalue()).digest())
+        return links
 
 
 def _labels_for_all(labels: np.ndarray, count: int, links: np.ndarray) -> np.ndarray:

@@ -8,15 +8,16 @@ import numpy as np
 
 from cnnlab.data.download import Published, locate
 from cnnlab.data.images import Splits
-from cnnlab.data.module import ImageData
+from cnnlab.data.module import ImageData, RenderedSplits
 from cnnlab.data.photos import findings
-from cnnlab.data.photos.grouped import GroupedPhotos, decode_and_group
+from cnnlab.data.photos.grouped import GroupedPhotos, decode_and_group, with_fitted_range
 from cnnlab.data.photos.manifest import Manifest
+from cnnlab.data.photos.patients import find_subjects_or_patients
 from cnnlab.data.photos.sides import choose_sides, loosen_if_unsplittable
 from cnnlab.data.photos.source import Source, read_source
-from cnnlab.data.photos.subjects import find_subjects
+from cnnlab.data.rendering import Rendering
 from cnnlab.errors import UserError, check_choice, check_number
-from cnnlab.names import check_name
+from cnnlab.names import check_intensity_range, check_name, sides_of
 
 _WEATHER = Published(
     "weather.zip",
@@ -40,7 +41,9 @@ class Photos(ImageData):
     encoding: str = "utf-8"
     corrections: str | Path | None = None
     group: str | None = "auto"
-    size: int | None = None
+    size: int | list[int] | None = None
+    fit: str | None = None
+    intensity_range: list[float] | None = None
     test_fraction: float = 0.2
     twins: str = "similar"
 
@@ -52,7 +55,10 @@ class Photos(ImageData):
         check_name("data.twins", self.twins)
         check_choice("data.val_from", self.val_from, ["random"])
         if self.size is not None:
-            check_number("data.size", self.size, least=8, most=1024, whole=True)
+            sides_of("data.size", self.size, least=8)
+        check_name("data.fit", self.fit)
+        if self.intensity_range is not None:
+            check_intensity_range(self.intensity_range)
 
     @property
     def sources(self) -> list[Path]:
@@ -72,14 +78,39 @@ class Photos(ImageData):
                 self.corrections,
             )
         )
-        subjects = find_subjects(found, self.group)
+        subjects = find_subjects_or_patients(found, self.group)
         return replace(found, subjects=subjects.names, subject_source=subjects.source)
 
     @cached_property
     def photos(self) -> GroupedPhotos:
-        shape = self.shape or (self.size or 64, self.size or 64, 3)
+        shape = self.shape or (*sides_of("data.size", self.size or 64, least=8), 3)
         by_pixels = self.twins == "similar"
-        return decode_and_group(self.manifest, shape, self.seen, by_pixels)
+        return decode_and_group(
+            self.manifest, shape, self.seen, by_pixels, self._wanted_rendering()
+        )
+
+    def _wanted_rendering(self) -> Rendering:
+        """A checkpoint's rendering holds. Only a range that it lacks can be added."""
+        given = self.intensity_range
+        span = (float(given[0]), float(given[1])) if given else None
+        if (stored := self.rendering) is None:
+            return Rendering(self.fit or "squash", span)
+        if self.fit not in (None, stored.fit):
+            raise UserError(f"data.fit cannot change: the checkpoint has {stored.fit}.")
+        if span and stored.intensity_range is None:
+            return Rendering(stored.fit, span)
+        # The range of an ensemble covers those of its members, and need equal none of them.
+        if (
+            span
+            and stored.intensity_range
+            and span != stored.intensity_range
+            and len(self.seen) < 2
+        ):
+            raise UserError(
+                "data.intensity_range cannot change: the checkpoint has"
+                f" {list(stored.intensity_range)}."
+            )
+        return stored
 
     def read(self) -> Splits:
         return self.split(self.photos)
@@ -95,12 +126,14 @@ class Photos(ImageData):
             images, caveat = loosen_if_unsplittable(images)
         earlier = self.seen[0] if self.seen else None
         sides = choose_sides(images, given, shares, self.split_seed, earlier)
+        photos = with_fitted_range(photos, sides == "train", self.manifest, self.seen)
+        images = replace(images, pixels=photos.images.pixels, rows=photos.images.rows)
 
         assert images.groups is not None and images.learnt is not None
         is_test = sides == "test"
         overlap = np.isin(images.groups, images.groups[~is_test | images.learnt])[is_test]
         own = f", with your own {' and '.join(supplied)} set" if supplied else ""
-        splits = Splits(
+        splits = RenderedSplits(
             classes,
             train=images[sides == "train"],
             val=images[sides == "val"],
@@ -110,6 +143,7 @@ class Photos(ImageData):
             test_was_given="test" in supplied,
             overlap=None if caveat else overlap,
             caveats=[caveat] if caveat else [],
+            rendering=photos.rendering,
         )
         notes = findings.describe_groups(images, sides, self.manifest.subject_source) + photos.notes
         notes += findings.describe_overlap(splits)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from cnnlab.data.folders import as_folder
 from cnnlab.data.images import NO_MARKS, Shape, Splits, digest
 from cnnlab.data.photos.listing import list_folder
 from cnnlab.data.photos.store import Store, decode_photos
+from cnnlab.data.rendering import Rendering
 from cnnlab.errors import UserError
 
 _NO_SUBJECTS = np.empty(0, np.int64)
@@ -72,16 +73,16 @@ def subject_digests(names: Sequence[str]) -> np.ndarray:
 
 
 def find_again(
-    wanted: np.ndarray, folders: Sequence[str], shape: Shape
+    wanted: np.ndarray, folders: Sequence[str], shape: Shape, rendering: Rendering
 ) -> list[tuple[Store, np.ndarray]]:
     """The rows of the photos with the `wanted` digests that the cache or the folders still hold."""
-    found = []
+    found, rendering = [], replace(rendering, intensity_range=None)  # No thumbnail depends on it.
     for folder in map(Path, folders):
         with suppress(UserError, OSError):  # The caller says how many could not be found.
             root = as_folder(folder) if folder.is_file() else folder
-            store = decode_photos(root, [], shape)[0]
+            store = decode_photos(root, [], shape, rendering)[0]
             if root.is_dir() and not np.isin(wanted, store.digests).all():
-                store = decode_photos(root, list_folder(root).photos, shape)[0]
+                store = decode_photos(root, list_folder(root).photos, shape, rendering)[0]
             here, rows, _ = np.intersect1d(store.digests, wanted, return_indices=True)
             found.append((store, rows))
             wanted = np.setdiff1d(wanted, here)

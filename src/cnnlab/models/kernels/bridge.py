@@ -31,8 +31,12 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
         try:
             compiled(*arguments)
         except (OSError, EOFError, UnpicklingError):  # A full or damaged cache must not end a run.
-            compiled = numba.njit(parallel=True)(function)
-            compiled(*arguments)
+            try:
+                compiled.recompile()  # Empties the cache's index, so that it is written anew.
+                compiled(*arguments)
+            except OSError:
+                compiled = numba.njit(parallel=True)(function)
+                compiled(*arguments)
 
     return run
 

@@ -1,0 +1,24 @@
+"""Why a file gives no picture."""
+
+import importlib
+from types import ModuleType
+
+from cnnlab.errors import UserError
+
+MAX_PIXELS = 300_000_000
+TOO_LARGE = f"larger than {MAX_PIXELS // 10**6} megapixels"
+
+
+class Unreadable(Exception):
+    """The message says why a file gave no picture."""
+
+
+def too_many(count: int, parts: str) -> Unreadable:
+    return Unreadable(f"it has {count} {parts}, and cnnlab reads one grey or RGB picture to a file")
+
+
+def import_scans_extra(library: str, files: str) -> ModuleType:
+    try:
+        return importlib.import_module(library)
+    except ImportError as error:
+        raise UserError(f"Reading {files} needs the scans extra: pip install {library}") from error
