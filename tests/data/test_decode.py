@@ -8,13 +8,13 @@ import pytest
 from making import picture, save
 from PIL import Image, ImageOps, PngImagePlugin
 
-from cnnlab.data.decode import Unreadable, fit, is_picture, open_picture
+from cnnlab.data.decode import Reading, Unreadable, fit, in_rgb, is_picture, open_picture
 
 SHAPE = (40, 48, 3)
 
 
 def decoded(file):
-    return fit(open_picture(Path(file), SHAPE)[0], SHAPE).astype(int)
+    return fit(in_rgb(open_picture(Path(file), Reading())[0]), SHAPE).astype(int)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "HEIF", "AVIF"])

@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image
 from scans import save_dicom
 
-from cnnlab.data.decode import Unreadable, is_picture, read_picture
+from cnnlab.data.decode import Reading, Unreadable, is_picture, open_picture
 from cnnlab.data.rendering import fit_range, own_range
 from cnnlab.errors import UserError
 
@@ -21,7 +21,7 @@ COLOUR = np.random.default_rng(1).integers(0, 1024, (20, 30, 3))
 
 
 def values(file):
-    return read_picture(Path(file), 32)[0]
+    return open_picture(Path(file), Reading())[0]
 
 
 @pytest.mark.parametrize("compression", [None, "zlib"])

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 import pillow_heif
@@ -48,6 +48,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+class Reading(NamedTuple):
+    side: int = LEAST_DRAFT  # A picture is not reduced to less than this.
+    decoder: int = DECODER
+
+
 def is_picture(file: Path) -> bool:
     """Judged by the first bytes, for a file whose name does not tell."""
     try:
@@ -62,8 +67,9 @@ def is_picture(file: Path) -> bool:
     return True
 
 
-def read_picture(file: Path, side: int, decoder: int = DECODER) -> tuple[Decoded, bytes]:
-    """The picture, upright, and not reduced to less than `side`; and the file's bytes."""
+def open_picture(file: Path, reading: Reading) -> tuple[Decoded, bytes]:
+    """The picture, upright; and the file's bytes."""
+    side, decoder = reading
     try:
         with file.open("rb") as stream:
             head = stream.read(dicom.HEAD)
@@ -84,12 +90,6 @@ def read_picture(file: Path, side: int, decoder: int = DECODER) -> tuple[Decoded
         raise Unreadable("not an image" if file.stat().st_size else "empty file") from error
     except Exception as error:  # Decoders raise many kinds of error on damaged files.
         raise Unreadable(getattr(error, "strerror", None) or f"damaged: {error}") from error
-
-
-def open_picture(file: Path, shape: Shape) -> tuple[Image.Image, bytes]:
-    """Like `read_picture`, but always in RGB: a deep picture is scaled by itself."""
-    decoded, content = read_picture(file, max(shape[:2]))
-    return in_rgb(decoded), content
 
 
 def _decode(content: bytes, side: int, decoder: int) -> Decoded:

@@ -121,8 +121,8 @@ class Predictor:
     def _read(self, picture: Picture) -> decode.Decoded:
         decoder = self._rendering.decoder
         if isinstance(picture, str | os.PathLike):
-            side = max(self._ensemble.image_shape[:2])
-            return decode.read_picture(Path(picture).expanduser(), side, decoder)[0]
+            reading = decode.Reading(max(self._ensemble.image_shape[:2]), decoder)
+            return decode.open_picture(Path(picture).expanduser(), reading)[0]
         if isinstance(picture, Image.Image):
             return decode.as_viewed(picture, decoder)
         array = np.asarray(picture)

@@ -10,6 +10,7 @@ import numpy as np
 from cnnlab.console import progress_bar
 from cnnlab.data import decode
 from cnnlab.data.copies.thumbnail import THUMBNAIL, make_thumbnail
+from cnnlab.data.decode import Reading, open_picture
 from cnnlab.data.folders import file_stamp
 from cnnlab.data.images import Shape, digest
 from cnnlab.data.pruning import cache_folder_of
@@ -79,7 +80,7 @@ def _fill(
 
 def _row(file: Path, shape: Shape, rendering: Rendering) -> Row:
     """The thumbnail depends on no size, fit or range, so that every model gets the same split."""
-    decoded, content = decode.read_picture(file, max(shape[:2]), rendering.decoder)
+    decoded, content = open_picture(file, Reading(max(shape[:2]), rendering.decoder))
     picture = decode.in_rgb(decoded, rendering)
     resized = decode.resize(picture, shape, rendering.fit)
     is_blank = decode.is_blank(resized)
@@ -90,7 +91,7 @@ def _row(file: Path, shape: Shape, rendering: Rendering) -> Row:
             picture = shade(decoded, span)
             is_blank = is_blank if rendering.intensity_range else span[0] == span[1]
     elif max(shape[:2]) > decode.LEAST_DRAFT and content.startswith(b"\xff\xd8"):  # A JPEG.
-        picture = decode.in_rgb(decode.read_picture(file, decode.LEAST_DRAFT, rendering.decoder)[0])
+        picture = decode.in_rgb(open_picture(file, Reading(decoder=rendering.decoder))[0])
     return (
         decode.centre(resized, shape),
         make_thumbnail(picture),
