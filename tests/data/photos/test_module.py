@@ -114,9 +114,12 @@ def test_a_zip_gives_the_same_split_as_its_folder(encoding):
     with zipfile.ZipFile("p.zip", "w") as archive:
         for file in root.glob("*/*"):
             archive.writestr(Unflagged(file.relative_to(root).as_posix()), file.read_bytes())
-    assert (
-        Photos(path="p.zip").splits.fingerprint() == Photos(path=root, size=32).splits.fingerprint()
-    )
+    zipped = Photos(path="p.zip", encoding=encoding)
+    assert zipped.splits.fingerprint() == Photos(path=root, size=32).splits.fingerprint()
+    assert zipped.splits.classes == ["多云", "晴天"]
+    if encoding == "gbk":
+        with pytest.raises(UserError, match=r"not UTF-8.*data\.encoding=gbk"):
+            Photos(path="p.zip").read()
 
 
 def test_a_zip_whose_names_are_damaged_is_a_clear_error():
@@ -150,12 +153,13 @@ def test_a_sheet_for_each_side_gives_the_split(sheet):
 
 
 def test_folders_that_a_sheet_knows_nothing_of_are_not_taken_for_classes():
-    files("p", [f"part_{n % 2}/IMG_{n}.jpg" for n in range(8)])
+    files("p", [f"{('north', 'south')[n % 2]}/IMG_{n}.jpg" for n in range(8)])
     Path("p/meta.csv").write_text(
-        "id,dx\n" + "".join(f"IMG_{n},{'ab'[n // 4]}\n" for n in range(8))
+        "id,finding\n" + "".join(f"IMG_{n},{'ab'[n // 4]}\n" for n in range(8))
     )
     with pytest.raises(UserError, match=r"data\.labels=meta\.csv"):
         Photos(path="p").read()
+    assert Photos(path="p", labels="meta.csv").splits.classes == ["a", "b"]
 
 
 def test_no_known_weather_duplicates_straddle_the_split(real_data):

@@ -3,16 +3,21 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from cnnlab.data.photos.sheet import from_sheet
+from cnnlab.data.photos.discovery import from_typed_sheet
+from cnnlab.data.photos.folder import Folder
 from cnnlab.errors import UserError
 
 PHOTOS = ["images/a.jpg", "images/b.jpg", "images/c.jpg"]
 EXPECTED = dict(zip(PHOTOS, ["cat", "dog", "cat"], strict=True))
 
 
+def from_sheet(sheet, photos, column, encoding="utf-8"):
+    return from_typed_sheet(Folder(Path("p"), photos, encoding=encoding), sheet, column)
+
+
 def read(content, photos=PHOTOS, column=None, encoding="utf-8", name="labels.csv"):
     Path(name).write_bytes(content.encode(encoding))
-    return from_sheet(Path(name), photos, column)
+    return from_sheet(Path(name), photos, column, encoding)
 
 
 @pytest.mark.parametrize(
@@ -50,6 +55,8 @@ def test_sheets_as_people_save_them_give_the_same_labels(content):
 def test_text_encodings(encoding, names):
     found = read("image,label\na.jpg,{0}\nb.jpg,{1}\nc.jpg,{0}\n".format(*names), encoding=encoding)
     assert list(found.labels.values()) == [*names, names[0]]
+    with pytest.raises(UserError, match=rf"labels\.csv is not utf-8.*data\.encoding=.*{encoding}"):
+        from_sheet(Path("labels.csv"), PHOTOS, None)
 
 
 def test_a_workbook_with_numbers_for_names():

@@ -1,91 +1,263 @@
-"""Deciding whether a folder's labels are in its names or in a sheet, and in which."""
+"""Deciding what gives a folder's labels: a known format, its sheets, or else its names."""
 
-from contextlib import suppress
+import re
+from collections import Counter
 from pathlib import Path, PurePosixPath
 
-from cnnlab.data.photos.layout import class_folders, from_paths, side_folders
-from cnnlab.data.photos.listing import SHEET_SUFFIXES, Listing
-from cnnlab.data.photos.manifest import Manifest, side_named
-from cnnlab.data.photos.sheet import columns_by_photo, from_sheet, survey
-from cnnlab.errors import UserError, listing
+from cnnlab.data.photos.folder import Folder
+from cnnlab.data.photos.formats import tiny_imagenet
+from cnnlab.data.photos.layout import BY_FOLDER, from_folders, from_paths
+from cnnlab.data.photos.manifest import Manifest, NoClasses
+from cnnlab.data.photos.sheets.label_column import column_of_classes, possible_columns
+from cnnlab.data.photos.sheets.labelling import from_sheets, has_labels
+from cnnlab.data.photos.sheets.opening import MAYBE_SHEETS, SPREADSHEETS, open_sheets
+from cnnlab.data.photos.sheets.sheet import Sheet, best_sheet
+from cnnlab.errors import UserError, listing, plural
+
+_PROSE = re.compile(r"readme|licen[cs]e|requirements|changelog|citation", re.IGNORECASE)
+_ABOUT_LABELS = re.compile(r"label|class|annot|truth|meta|export|train|val|test", re.IGNORECASE)
+_PHOTO_NAME = re.compile(rb"\.(jpe?g|png|tiff?|bmp|webp|dcm)", re.IGNORECASE)
 
 
-def find_labels(
-    root: Path, files: Listing, labels: str | Path | None, column: str | None, pattern: str | None
-) -> Manifest:
-    if labels is not None and pattern is not None:
-        raise UserError("Give data.labels or data.pattern, not both.")
-    sheets = [] if pattern is not None else _sheets(root, files, labels)
-    if len(sheets) > 1:
-        found = _from_a_sheet_for_each_side(root, sheets, files.photos, column)
-    elif sheets:
-        found = from_sheet(root / sheets[0], files.photos, column)
+def discover(folder: Folder, column: str | None, pattern: str | None) -> Manifest:
+    if pattern is None and (found := tiny_imagenet.read(folder)):
+        return found
+    sheets, problems = _survey(folder)
+    if pattern is not None:
+        found = from_paths(folder.photos, pattern)
     else:
-        found = from_paths(files.photos, pattern)
-        for sheet in [file for file in files.others if file.lower().endswith(SHEET_SUFFIXES)][:5]:
-            with suppress(UserError):  # It names no photos.
-                _add_columns(found, columns_by_photo(root / sheet, files.photos))
-    found.skipped |= {file: "not an image" for file in files.others if file not in sheets}
-    return found
-
-
-def _sheets(root: Path, files: Listing, labels: str | Path | None) -> list[str]:
-    if labels is not None:
-        typed = Path(labels).expanduser()
-        if typed.as_posix() in files.others:
-            return [typed.as_posix()]
-        inside = [file for file in files.others if file.endswith(f"/{typed.as_posix()}")]
-        return inside if inside and not typed.exists() else [str(typed.absolute())]
-    sheets = [file for file in files.others if file.lower().endswith(SHEET_SUFFIXES)]
-    sheets = [file for file in sheets if "submission" not in file.lower()]
-    folders = class_folders(files.photos)
-    if len(folders) < 2:
-        return [sheet for sheet in sheets if survey(root / sheet, files.photos)[0]]
-    for sheet in sheets[:5]:
-        named, cells = survey(root / sheet, files.photos)
-        text = "\n".join(cells).casefold()
-        if 2 * named > len(files.photos) and not any(name.casefold() in text for name in folders):
-            raise UserError(
-                f"The classes could be the folders {listing(sorted(folders), 4)}, or a column of"
-                f" {sheet}. Say which: data.labels={sheet} for the sheet, or"
-                " data.pattern='([^/]+)/[^/]+$' for the folders."
-            )
-    return []
-
-
-def _from_a_sheet_for_each_side(
-    root: Path, sheets: list[str], photos: list[str], column: str | None
-) -> Manifest:
-    by_side = {_side_of(sheet): sheet for sheet in sheets}
-    if None in by_side or "train" not in by_side or len(by_side) < len(sheets):
-        raise UserError(f"Say which sheet holds the labels: data.labels= one of {listing(sheets)}.")
-    folder_sides = side_folders(photos)[0]
-    found = Manifest(f"labels from {listing(sheets)}")
-    for side, sheet in by_side.items():
-        own = [photo for photo in photos if folder_sides.get(photo.rpartition("/")[0]) == side]
+        for file, error in problems.items():
+            if _may_hold_labels(folder, file):
+                instead = f" To use the folders as the classes, say {BY_FOLDER}."
+                raise UserError(f"{error}{instead if _class_folders(folder) else ''}")
         try:
-            part = from_sheet(root / sheet, own or photos, column)
-        except UserError:
-            if side != "test":  # Kaggle's test sheets list the photos without their labels.
-                raise
-            continue
-        found.labels |= part.labels
-        _add_columns(found, part.columns)
-        found.sides |= dict.fromkeys(part.labels, str(side))
-        found.skipped = part.skipped | found.skipped
-    unlabelled = dict.fromkeys(photos, f"no label in {listing(sheets)}")
-    found.skipped = {
-        f: why for f, why in (unlabelled | found.skipped).items() if f not in found.labels
-    }
+            found = _choose(folder, sheets, column)
+        except NoClasses as error:
+            raise NoClasses(" ".join([*map(str, problems.values()), str(error)])) from error
+    for file, problem in problems.items():
+        found.note(f"{file} is not used. {problem}")
+        found.used.add(file)
+    _take_the_rest(found, [sheet for sheet in sheets if sheet.table.file not in found.used])
     return found
 
 
-def _add_columns(found: Manifest, columns: dict[str, dict[str, str]]) -> None:
-    for header, cells in columns.items():
-        found.columns.setdefault(header, {}).update(cells)
+def from_typed_sheet(folder: Folder, typed: str | Path, column: str | None) -> Manifest:
+    """The sheet that `data.labels` names, or the sheets of that name in several folders."""
+    sheets = typed_sheets(folder, typed, "data.labels")
+    found = from_sheets(sheets, column, set())
+    found.used.update(sheet.table.file for sheet in sheets)
+    return found
 
 
-def _side_of(sheet: str) -> str | None:
-    path = PurePosixPath(sheet)
-    words = [path.stem, *path.stem.split("_"), *reversed(path.parent.parts)]
-    return next(filter(None, map(side_named, words)), None)
+def typed_sheets(folder: Folder, typed: str | Path, key: str) -> list[Sheet]:
+    """`book.xlsx:final` is one worksheet."""
+    match = re.fullmatch(r"(.*\.xls[xm]):(.+)", str(typed), re.IGNORECASE)
+    path, worksheet = Path(match[1] if match else typed).expanduser(), match[2] if match else None
+    files = [file for file in folder.others if file == path.as_posix()]
+    if not files and path.is_file():
+        here = [f for f in folder.others if f.endswith(path.name) and folder.file(f).samefile(path)]
+        files = here[:1] or [str(path.absolute())]
+    files = files or [file for file in folder.others if file.endswith(f"/{path.as_posix()}")]
+    if not files:
+        raise UserError(f"The label sheet {path.absolute()} does not exist. Check {key}.")
+    sheets = [sheet for file in files for sheet in open_sheets(folder, file)]
+    if not sheets:
+        raise UserError(
+            f"{path.name} has no column that names the photos in data.path, which are named like"
+            f" {listing(folder.photos, 2)}."
+        )
+    if chosen := [sheet for sheet in sheets if worksheet in (None, sheet.table.worksheet)]:
+        return chosen
+    raise UserError(
+        f"{path.name} has no visible worksheet '{worksheet}' that names the photos. Choices:"
+        f" {listing(sheet.table.worksheet for sheet in sheets)}"
+    )
+
+
+def _survey(folder: Folder) -> tuple[list[Sheet], dict[str, UserError]]:
+    """The sheets that name photos, and what is wrong with the others."""
+    sheets = list(filter(None, (best_sheet([table], folder) for table in folder.tables)))
+    problems = {}
+    stems = {PurePosixPath(photo).stem for photo in folder.photos} if folder.others else set()
+    for file in folder.others:
+        path = PurePosixPath(file)
+        is_sheet = path.suffix.lower() in SPREADSHEETS
+        is_text = path.suffix.lower() in MAYBE_SHEETS and not _PROSE.search(path.stem)
+        # A file named after a photo holds its boxes or its caption.
+        if not (is_sheet or is_text) or path.stem in stems or path.stem in folder.index.photos:
+            continue
+        try:
+            opened = open_sheets(folder, file)
+        except UserError as error:
+            if is_sheet or _may_hold_labels(folder, file):
+                problems[file] = error
+            continue
+        sheets += [s for s in opened if (is_sheet or _is_list(s)) and not _numbers_things(s)]
+    return sheets, problems
+
+
+def _is_list(sheet: Sheet) -> bool:
+    """Prose may mention a photo, and a column of bare numbers may be anything."""
+    named = [cell for cell, photos in zip(sheet.cells, sheet.matches, strict=True) if photos]
+    if all(map(str.isdigit, named)):
+        return len(named) > 1 and (sheet.side is not None or bool(possible_columns(sheet)))
+    return len(named) > 2 or 2 * len(named) > len(sheet.cells)
+
+
+def _numbers_things(sheet: Sheet) -> bool:
+    """A table of numbers and class names would seem to label 1.jpg and 2.jpg."""
+    is_numbered = all(cell.isdigit() for cell in sheet.cells if cell) and bool(sheet.others)
+    return is_numbered and all(len(set(sheet.raw[n])) == len(sheet.cells) for n in sheet.others)
+
+
+def _may_hold_labels(folder: Folder, file: str) -> bool:
+    with folder.file(file).open("rb") as stream:
+        start = stream.read(100_000).replace(b"\0", b"")
+    return bool(_ABOUT_LABELS.search(PurePosixPath(file).stem) or _PHOTO_NAME.search(start))
+
+
+def _class_folders(folder: Folder) -> Manifest | None:
+    try:
+        return from_folders(folder.photos)
+    except UserError:  # Two levels could be the classes, which a sheet may settle.
+        return None
+
+
+def _choose(folder: Folder, sheets: list[Sheet], column: str | None) -> Manifest:
+    usable = [s for s in sheets if not s.table.is_guess and "submission" not in s.name.lower()]
+    certain = [sheet for sheet in usable if has_labels(sheet, column)]
+    possible = [sheet for sheet in usable if column is not None or possible_columns(sheet)]
+    by_folder = _class_folders(folder) if usable else None
+    if by_folder:
+        named = {photo for sheet in certain or possible for photo in sheet.photos if photo}
+        # In a repository, one folder holds the data, and the others hold figures.
+        if len(set(map(by_folder.labels.get, named))) == 1 and len(named) > 0.9 * len(
+            folder.photos
+        ):
+            by_folder = None
+    classes = set(by_folder.labels.values()) if by_folder else set()
+    if certain:
+        chosen = [s for s in usable if s in certain or (s.side and any(c.side for c in certain))]
+    elif by_folder and column is None:
+        chosen = [s for s in possible if column_of_classes(s, classes, set()) is not None]
+        for sheet in [] if chosen else possible:
+            if _covers(folder, set(filter(None, sheet.photos))) and not _repeats(sheet, by_folder):
+                raise _sheet_or_folders(sheet, classes)
+    else:
+        chosen = possible
+    if chosen:
+        chosen.sort(key=lambda sheet: -sum(map(bool, sheet.photos)))
+        found = from_sheets(chosen, column, classes)
+        found.used.update(sheet.table.file for sheet in chosen)
+        return _with_folders(found, by_folder, chosen, column) if by_folder else found
+    try:
+        return from_paths(folder.photos, None)
+    except NoClasses:
+        last = [s for s in usable if s.others] or [s for s in sheets if s.table.is_guess]
+        if not last:
+            unused = [file for file in folder.others if file.lower().endswith(SPREADSHEETS)]
+            unused = [file for file in unused if all(file != s.table.file for s in sheets)]
+            if unused:
+                raise NoClasses(
+                    f"No column of {listing(unused, 3)} could be read as the photos' names, which"
+                    f" are like {listing(folder.photos, 2)}, and no folders give their classes."
+                    " Write these names in the sheet, or give another with data.labels=FILE."
+                ) from None
+            raise
+    found = from_sheets(last, column, set())
+    found.used.update(sheet.table.file for sheet in last)
+    return found
+
+
+def _with_folders(
+    found: Manifest, folders: Manifest, sheets: list[Sheet], column: str | None
+) -> Manifest:
+    """Sheets beside class folders outrank them, complete them, or are too few rows to count."""
+    sheet = sheets[0]
+    both = [photo for photo in found.labels if photo in folders.labels]
+    pairs = {(found.labels[photo], folders.labels[photo]) for photo in both}
+    classes = {name.casefold() for name in folders.labels.values()}
+    names = {name.casefold() for name in found.labels.values()}
+    folder_of = dict(pairs)
+    is_code = all(map(str.isdigit, names)) and not names <= classes and column is None
+    if is_code and len(pairs) == len(folder_of) == len(set(folder_of.values())) == len(names) > 1:
+        found.labels = {photo: folder_of[label] for photo, label in found.labels.items()}
+        found.layout += ", with class names from the folders"
+    elif 2 * len(names & classes) < min(len(names), len(classes)) or not names & classes:
+        if _covers(sheet.folder, set(found.labels)) or column is not None:
+            found.note(
+                f"The folders {listing(sorted(set(folders.labels.values())), 4)} are not the"
+                f" classes, as {sheet.name} gives them. For the folders, say {BY_FOLDER}."
+            )
+            return found
+        raise _sheet_or_folders(sheet, set(folders.labels.values()))
+    elif both and not _covers(sheet.folder, set(found.labels)) and column is None:
+        return folders
+    if changed := [p for p in both if found.labels[p].casefold() != folders.labels[p].casefold()]:
+        found.note(
+            f"For {plural(len(changed), 'photo')} the sheet's label is used, and is not the"
+            f" folder's name: {listing(changed, 3)}."
+        )
+    listed = {photo for each in sheets for photo in each.photos}
+    rest = {p: c for p, c in folders.labels.items() if p not in found.labels and p not in listed}
+    if rest:
+        found.labels |= rest
+        found.skipped = {file: why for file, why in found.skipped.items() if file not in rest}
+        found.layout += f"; class folders for {plural(len(rest), 'other photo')}"
+    return found
+
+
+def _covers(folder: Folder, photos: set[str]) -> bool:
+    return 2 * len(photos) > sum(folder.sides.get(photo) != "test" for photo in folder.photos)
+
+
+def _repeats(sheet: Sheet, folders: Manifest) -> bool:
+    """Whether a column says what the folders say, in other words."""
+    classes = [folders.labels.get(photo or "") for photo in sheet.photos]
+    for n in sheet.others:
+        pairs = {pair for pair in zip(sheet.column(n), classes, strict=True) if pair[1]}
+        if len(pairs) == len(dict(pairs)) == len({name for _, name in pairs}) > 1:
+            return True
+    return False
+
+
+def _sheet_or_folders(sheet: Sheet, folders: set[str]) -> UserError:
+    return UserError(
+        f"The classes could be the folders {listing(sorted(folders), 4)}, or a column of"
+        f" {sheet.name}. Say which: data.labels={sheet.table.file} for the sheet, or {BY_FOLDER}"
+        " for the folders."
+    )
+
+
+def _take_the_rest(found: Manifest, sheets: list[Sheet]) -> None:
+    """Sheets that gave no labels may still give sides and subjects. Each gets a note."""
+    sided = [sheet for sheet in sheets if sheet.side and not sheet.others]
+    listed = Counter(photo for sheet in sided for photo in set(filter(None, sheet.photos)))
+    has_sides = bool(found.sides)
+    gives_sides = not has_sides and set(listed.values()) == {1}
+    idle = []
+    for sheet in sheets:
+        found.used.add(sheet.table.file)
+        if not sheet.table.is_guess:
+            found.columns = sheet.by_photo(sheet.others) | found.columns
+        if sheet in sided and gives_sides:
+            found.sides |= dict.fromkeys(filter(None, sheet.photos), str(sheet.side))
+            found.layout += f"; {sheet.side} photos from {sheet.name}"
+        elif (
+            not has_sides
+            and any(sheet.sides)
+            and _covers(sheet.folder, set(filter(None, sheet.photos)))
+        ):
+            found.sides |= {p: s for p, s in zip(sheet.photos, sheet.sides, strict=True) if p and s}
+            found.sides_from_sheet = True
+            found.layout += f"; the split from {sheet.name}"
+        else:
+            idle.append(sheet)
+    if labelled := [s for s in idle if has_labels(s, None) and "submission" not in s.name.lower()]:
+        found.note(
+            f"The labels in {listing((s.name for s in labelled), 5)} are not used."
+            f" data.corrections={labelled[0].folder.file(labelled[0].table.file)} lays a sheet"
+            " over these labels."
+        )
+    if rest := [sheet.name for sheet in idle if sheet not in labelled]:
+        found.note(f"No labels are taken from {listing(rest, 5)}.")

@@ -1,11 +1,11 @@
 """Classes and sides, worked out from the names of folders and files."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from pathlib import PurePosixPath
 
-from cnnlab.data.photos.manifest import DEVICE_WORDS, Manifest, side_named
+from cnnlab.data.photos.file_names import STORAGE, by_names, by_pattern
+from cnnlab.data.photos.manifest import DEVICE_WORDS, Manifest, NoClasses, side_named
 from cnnlab.data.photos.subjects import is_subject_folder
 from cnnlab.errors import UserError, listing
 
@@ -13,19 +13,16 @@ _WAYS = (
     "Put the photos in a folder for each class, give a label sheet with data.labels=FILE, or give"
     " a regular expression whose group is the class, such as data.pattern='^([a-z]+)'."
 )
+BY_FOLDER = "data.pattern='([^/]+)/[^/]+$'"
 _COPY_FOLDER = re.compile(r"orig(inal)?s?|aug(mented)?|rotated|flipped", re.IGNORECASE)
-_NAME_RULES = [
-    re.compile(r"^(\D*[^\W\d_]\d?)[_ .-]+\d+$"),  # grade1_004 beside healthy_001
-    re.compile(r"^(\D*[^\W\d_])[\W_]*\d+(?:[\W_]+\d+)*$"),  # great_dane_12, rain7, cat.3, cat (2)
-    re.compile(r"^\d+(?:[\W_]+\d+)*[\W_]*([^\W\d_]\D*)$"),  # 0012_cat
-    re.compile(r"^(.+?)[_ .-]+\(?\d+\)?$"),  # class1_004, 3_17
-    re.compile(r"^([^_]+)_"),  # cat_8f3a9c
-    re.compile(r"^([^\W_]+)[ .-]"),
-]
-_COPY_MARK = re.compile(r"( -)? copy( \(?\d+\)?)?$|\.(jpe?g|png)$", re.IGNORECASE)
+_IMAGES = re.compile(r"(jpeg|all_?)?images|imgs?", re.IGNORECASE)
+_CONTAINER = re.compile(rf"{_IMAGES.pattern}|photos|pictures|data([ _]?set)?", re.IGNORECASE)
+# CVAT's ImageNet export has `no_label` for frames without a tag, and Roboflow has `Unlabeled`.
+_UNLABELLED = re.compile(r"no_label|_?unlabell?ed", re.IGNORECASE)
+Parts = dict[str, tuple[str, ...]]  # For each folder, the names in its path that may be classes.
 
 
-def side_folders(photos: list[str]) -> tuple[dict[str, str], dict[str, tuple[str, ...]]]:
+def side_folders(photos: list[str]) -> tuple[dict[str, str], Parts]:
     """For each folder: the side that it lies under, and its path without sides and wrappers."""
     parts = {folder: tuple(filter(None, folder.split("/"))) for folder in set(map(_folder, photos))}
     parts = _without_wrappers(parts)
@@ -45,32 +42,93 @@ def side_folders(photos: list[str]) -> tuple[dict[str, str], dict[str, tuple[str
     return sides, _without_wrappers(rest)
 
 
-def class_folders(photos: list[str]) -> set[str]:
-    return {parts[0] for parts in side_folders(photos)[1].values() if parts}
+def folder_sides(photos: list[str]) -> dict[str, str]:
+    """The side of each photo that lies under a train, validation or test folder."""
+    sides = side_folders(photos)[0]
+    return {photo: sides[_folder(photo)] for photo in photos if _folder(photo) in sides}
 
 
 def from_paths(photos: list[str], pattern: str | None) -> Manifest:
-    sides, parts = side_folders(photos)
-    placed = [photo for photo in photos if _folder(photo) in parts]
     if pattern is not None:
-        found = Manifest(f"classes from the pattern {pattern}", _by_pattern(placed, pattern))
-        reason = "no label: its name does not match data.pattern"
-    elif len(class_folders(photos)) > 1:
-        parts = _without_subjects(parts)
-        _refuse_two_readings([parts[_folder(photo)] for photo in placed])
-        labels = {photo: parts[_folder(photo)][0] for photo in placed if parts[_folder(photo)]}
-        found, reason = Manifest("a folder for each class", labels), "no label: in no class folder"
-    else:
-        # Kaggle's test photos are unlabelled, so the training names decide the rule.
-        telling = [photo for photo in placed if sides.get(_folder(photo)) != "test"]
-        found = Manifest("classes from the file names", _by_names(placed, telling or placed))
-        reason = "no label: no class in its name"
+        labels = by_pattern(_placed(photos), pattern)
+        found = Manifest(f"classes from the pattern {pattern}", labels)
+        return _completed(found, photos, "no label: its name does not match data.pattern")
+    return from_folders(photos) or _from_names(photos)
+
+
+def from_folders(photos: list[str]) -> Manifest | None:
+    """None if there are no two class folders."""
+    parts = side_folders(photos)[1]
+    parts = {f: path for f, path in parts.items() if not any(map(_UNLABELLED.fullmatch, path))}
+    sizes = Counter(map(_folder, photos))
+    parts = _inside_container(_without_storage(parts), sizes)
+    if len({path[0] for path in parts.values() if path}) < 2:
+        return None
+    parts = _without_subjects(parts)
+    _refuse_two_readings(parts, sizes)
+    classes = {f: path[0] for f, path in parts.items() if path and not _IMAGES.fullmatch(path[0])}
+    if len(set(classes.values())) < 2:
+        return None
+    labels = {photo: classes[_folder(photo)] for photo in photos if _folder(photo) in classes}
+    found = Manifest("a folder for each class", labels)
+    return _completed(found, photos, "no label: in no class folder")
+
+
+def from_known_classes(photos: list[str], classes: set[str], root_name: str) -> Manifest | None:
+    """A batch beside other photos may hold one class, in a folder or in its files' names."""
+    known = {name.casefold(): name for name in classes}
+    labels = {}
+    for photo in photos:
+        *folders, name = PurePosixPath(root_name, photo).with_suffix("").parts
+        words = [*reversed(folders), re.sub(r"[\W\d_]+$", "", name)]
+        if word := next((word for word in words if word.casefold() in known), None):
+            labels[photo] = word if word in classes else known[word.casefold()]
+    if 2 * len(labels) <= len(photos):
+        return None
+    found = Manifest("the other folders' classes, in the paths", labels)
+    return _completed(found, photos, "no label: no class in its path")
+
+
+def from_one_folder(photos: list[str]) -> Manifest | None:
+    """A batch beside other photos may bring one new class, as `new/heron` does."""
+    (name, *others) = {_folder(photo) for photo in photos}
+    is_storage = STORAGE.fullmatch(name) or _CONTAINER.fullmatch(name) or side_named(name)
+    if others or not name or "/" in name or is_storage or _UNLABELLED.fullmatch(name):
+        return None
+    if DEVICE_WORDS.fullmatch(name.lower()):
+        return None
+    return Manifest(f"one class folder, {name}", dict.fromkeys(photos, name))
+
+
+def _from_names(photos: list[str]) -> Manifest:
+    sides = folder_sides(photos)
+    placed = [p for p in _placed(photos) if not any(map(_UNLABELLED.fullmatch, p.split("/")))]
+    # Kaggle's test photos are unlabelled, so the training names decide the rule.
+    telling = [photo for photo in placed if sides.get(photo) != "test"] or placed
+    if not (labels := by_names(placed, telling)):
+        folders = sorted({_folder(photo) for photo in telling} - {""})
+        stored = f" If {listing(folders, 3)} are classes, say {BY_FOLDER}." * (len(folders) > 1)
+        raise NoClasses(
+            "Found no two classes: there are no two class folders, and names like"
+            f" {listing(telling or photos, 3)} do not tell them. {_WAYS}{stored}"
+        )
+    found = Manifest("classes from the file names", labels)
+    return _completed(found, photos, "no label: no class in its name")
+
+
+def _placed(photos: list[str]) -> list[str]:
+    """All the photos, or those under the train, validation and test folders if there are such."""
+    parts = side_folders(photos)[1]
+    return [photo for photo in photos if _folder(photo) in parts]
+
+
+def _completed(found: Manifest, photos: list[str], reason: str) -> Manifest:
+    found.sides = folder_sides(photos)
     for photo in photos:
         if photo not in found.labels:
+            is_outside = found.sides and photo not in found.sides
             outside = "outside the train, validation and test folders"
-            found.skipped[photo] = reason if _folder(photo) in parts else outside
-        elif sides:
-            found.sides[photo] = sides[_folder(photo)]
+            found.skipped[photo] = outside if is_outside else reason
     return found
 
 
@@ -78,14 +136,32 @@ def _folder(photo: str) -> str:
     return photo.rpartition("/")[0]
 
 
-def _without_wrappers(parts: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+def _without_wrappers(parts: Parts) -> Parts:
     """Drop the leading folders that all share. A stray photo beside a wrapper does not keep it."""
     while len({path[0] for path in parts.values() if path}) == 1:
         parts = {folder: path[1:] for folder, path in parts.items()}
     return parts
 
 
-def _without_subjects(parts: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+def _without_storage(parts: Parts) -> Parts:
+    """Drop the top levels that are only folds, batches, cameras or dates."""
+    while True:
+        parts = _without_wrappers(parts)
+        tops = {path[0] for path in parts.values() if path}
+        if not tops or not all(STORAGE.fullmatch(top) or _IMAGES.fullmatch(top) for top in tops):
+            return parts
+        parts = {folder: path[1:] for folder, path in parts.items()}
+
+
+def _inside_container(parts: Parts, sizes: Counter[str]) -> Parts:
+    """In a repository, `Dataset` holds the classes, and the pictures beside it are examples."""
+    inside = {f: path[1:] for f, path in parts.items() if path and _CONTAINER.fullmatch(path[0])}
+    is_one = len({parts[folder][0] for folder in inside}) == 1
+    holds_most = sum(sizes[f] for f in inside) > 0.8 * sum(sizes[f] for f in parts)
+    return _without_storage(inside) if is_one and holds_most and any(inside.values()) else parts
+
+
+def _without_subjects(parts: Parts) -> Parts:
     """Leave out folders such as `patient_07` and `rotated`, unless only they can be the classes."""
 
     def may_be_class(name: str) -> bool:
@@ -96,59 +172,34 @@ def _without_subjects(parts: dict[str, tuple[str, ...]]) -> dict[str, tuple[str,
     return rest if keeps_all else parts
 
 
-def _refuse_two_readings(paths: list[tuple[str, ...]]) -> None:
+def _refuse_two_readings(parts: Parts, folder_sizes: Counter[str]) -> None:
     """Subfolders look like classes if their names recur, or if their parent holds nearly all."""
-    sizes = Counter(path[0] for path in paths if path)
-    main = {top for top, size in sizes.items() if size > 0.97 * len(paths)}
+    sizes: Counter[str] = Counter()
     parents = defaultdict(set)
-    for path in set(paths):
-        if len(path) > 1:
+    for folder, path in parts.items():
+        if path:
+            sizes[path[0]] += folder_sizes[folder]
+        if len(path) > 1 and not (STORAGE.fullmatch(path[1]) or _IMAGES.fullmatch(path[1])):
             parents[path[1]].add(path[0])
+    main = {t for t, size in sizes.items() if size > 0.97 * sizes.total() or _IMAGES.fullmatch(t)}
     repeated = sorted(
         name for name, above in parents.items() if len(above) > 1 or name in sizes or above & main
     )
     if len(repeated) > 1:
         tops = sorted(sizes)
+        holders = sorted(set().union(*parents.values()))
         raise UserError(
             f"Either the folders {listing(tops, 5)} or their subfolders {listing(repeated, 5)}"
-            " could be the classes. Say which: data.pattern='([^/]+)/[^/]+/[^/]+$' for the"
-            " folders, or data.pattern='([^/]+)/[^/]+$' for the subfolders."
+            f" could be the classes. Say which: data.pattern='{_level(parts, 0, tops)}' for the"
+            f" folders, or data.pattern='{_level(parts, 1, holders)}' for the subfolders."
         )
 
 
-def _by_pattern(photos: list[str], pattern: str) -> dict[str, str]:
-    try:
-        rule = re.compile(pattern)
-    except re.error as error:
-        raise UserError(f"data.pattern is not a regular expression: {error}.") from error
-    group = rule.groupindex.get("label", min(rule.groups, 1))
-    subjects = {photo: photo if "/" in pattern else os.path.basename(photo) for photo in photos}  # noqa: PTH119
-    labels = {p: m[group] for p, text in subjects.items() if (m := rule.search(text)) and m[group]}
-    if not labels:
-        raise UserError(f"data.pattern matches no photo. They are named like {listing(photos, 3)}.")
-    return labels
-
-
-def _by_names(photos: list[str], telling: list[str]) -> dict[str, str]:
-    stems = {photo: _COPY_MARK.sub("", PurePosixPath(photo).stem) for photo in photos}
-    readings = []
-    for rule in _NAME_RULES:
-        matches = {photo: rule.search(stem) for photo, stem in stems.items()}
-        labels = {photo: match[1] for photo, match in matches.items() if match}
-        labels = {p: name for p, name in labels.items() if not _is_not_a_class(name)}
-        sizes = Counter(labels[photo].casefold() for photo in telling if photo in labels)
-        shared = sum(size for size in sizes.values() if size > 1)
-        if len(sizes) > 1 and shared >= 0.7 * len(telling):
-            readings.append((shared, labels))
-    for shared, labels in readings:  # The strictest rule that explains about as much as any.
-        if shared >= 0.97 * max(count for count, _ in readings):
-            return labels
-    raise UserError(
-        f"Found no two classes: there are no class folders, and names like {listing(telling, 3)} do"
-        f" not tell them. {_WAYS}"
-    )
-
-
-def _is_not_a_class(name: str) -> bool:
-    lead = re.sub(r"[\W_]*\d.*", "", name.lower())
-    return bool(DEVICE_WORDS.fullmatch(lead) or re.match(r"(19|20)\d\d", name))
+def _level(parts: Parts, level: int, tops: list[str]) -> str:
+    """A pattern for the folders at one level, under the given top folders."""
+    names = {folder: folder.split("/") for folder, path in parts.items() if len(path) > level}
+    depths = {names[folder].index(parts[folder][level]) for folder in names}
+    if len(depths) == 1 and len(tops) > 1:
+        return f"^{'[^/]+/' * depths.pop()}([^/]+)/"
+    either = "|".join(re.sub(r"[^\w -]", ".", top) for top in tops)
+    return f"(?:^|/)(?:{either})/([^/]+)/" if level else f"(?:^|/)({either})/"

@@ -1,6 +1,7 @@
 """Which files in a folder are photos."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,12 +9,13 @@ from cnnlab.data.decode import is_picture
 from cnnlab.errors import UserError
 
 MAX_FILES = 2_000_000
-SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
-_PHOTO_SUFFIXES = (
+PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp"),
-    *(".tif", ".tiff", ".heic", ".heif", ".avif"),
+    *(".tif", ".tiff", ".heic", ".heif", ".avif", ".dcm", ".dicom"),
 )
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "icon\r"}
+_HIDDEN = re.compile(r"\.(?!\d)|~\$")  # `.22 LR` is a calibre.
+_TOOL_FOLDERS = re.compile(r"\.(ipynb_checkpoints|thumbnails|trash.*|cache|git.*|appledouble)")
 
 
 @dataclass
@@ -22,6 +24,7 @@ class Listing:
 
     photos: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # What is not opened: the reason.
 
 
 def list_folder(root: Path) -> Listing:
@@ -34,13 +37,16 @@ def list_folder(root: Path) -> Listing:
         with os.scandir(folder) as entries:
             for entry in sorted(entries, key=lambda entry: entry.name):
                 name = entry.name.lower()
-                if name.startswith((".", "~$")) or name in _CLUTTER:
-                    continue
-                if entry.is_dir():
+                if _HIDDEN.match(name) or name in _CLUTTER:
+                    if name[0] == "." and not _TOOL_FOLDERS.fullmatch(name) and _has_photos(entry):
+                        found.skipped[prefix + entry.name] = "a hidden folder, as it starts with ."
+                elif entry.is_symlink() and not os.path.exists(entry):  # noqa: PTH110 - no raising
+                    found.skipped[prefix + entry.name] = "a broken link"
+                elif entry.is_dir():
                     visit(Path(entry), f"{prefix}{entry.name}/", ancestors | {folder.resolve()})
-                elif name.endswith(_PHOTO_SUFFIXES) or (
-                    entry.is_file() and is_picture(Path(entry))
-                ):
+                elif not entry.is_file():  # Opening a pipe would wait for ever.
+                    found.skipped[prefix + entry.name] = "not an ordinary file"
+                elif name.endswith(PHOTO_SUFFIXES) or is_picture(Path(entry)):
                     found.photos.append(prefix + entry.name)
                 else:
                     found.others.append(prefix + entry.name)
@@ -51,3 +57,10 @@ def list_folder(root: Path) -> Listing:
 
     visit(root, "", set())
     return found
+
+
+def _has_photos(entry: os.DirEntry[str]) -> bool:
+    try:
+        return any(file.name.lower().endswith(PHOTO_SUFFIXES) for file in Path(entry).iterdir())
+    except OSError:  # A file, or not ours to read.
+        return False

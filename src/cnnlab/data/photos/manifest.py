@@ -4,7 +4,10 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
+
+from cnnlab.errors import UserError, listing
 
 # What cameras, phones and browsers call a picture. These are never classes or subjects.
 DEVICE_WORDS = re.compile(
@@ -15,6 +18,12 @@ _SIDE = re.compile(
     r"(?:[a-z]+[_ -])?(?:(?P<train>train(?:ing)?)|(?P<val>val|valid|validation|validate|dev)"
     r"|(?P<test>test(?:ing)?))(?:[_ -]?(?:set|data|dataset|images?|imgs?|\d+))?"
 )
+# A letter or two on their own, whose case has a meaning: `a`, `letter_A`, the genotype `Aa`.
+_LETTERS = re.compile(r"(?<![^\W\d_])(?!ok|no|ng|of|in|on)([^\W\d_]{1,2})(?![^\W\d_])", re.I)
+
+
+class NoClasses(UserError):
+    """Nothing in a folder tells its photos' classes."""
 
 
 @dataclass
@@ -30,6 +39,7 @@ class Manifest:
     subject_source: str = ""  # Where the subjects were found, in words.
     sides_from_sheet: bool = False
     notes: list[str] = field(default_factory=list)
+    used: set[str] = field(default_factory=set)  # Sheets and lists that are accounted for.
     root: Path = Path()
     elsewhere: dict[str, str] = field(default_factory=dict)  # Files that are not at `root / id`.
 
@@ -37,18 +47,32 @@ class Manifest:
         """The photo's path, which is relative to `root` or absolute."""
         return self.elsewhere.get(photo, photo)
 
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def add_columns(self, columns: dict[str, dict[str, str]]) -> None:
+        for header, cells in columns.items():
+            self.columns.setdefault(header, {}).update(cells)
+
     def unify_spellings(self) -> None:
-        """Make `Cat` and `cat ` one class, under the commoner spelling."""
+        """Make `Cat` and `cat ` one class, under the commoner spelling. `A` and `a` stay two."""
         tidy = {raw: unicodedata.normalize("NFC", raw.strip()) for raw in set(self.labels.values())}
+        placed = {(tidy[raw], self.sides.get(photo)) for photo, raw in self.labels.items()}
+        together = Counter((_folded(name), side) for name, side in placed)
+        # Where no side has both, as with train/A and test/a, they are two spellings of one class.
+        case_matters = any(n > 1 and _LETTERS.search(name) for (name, _), n in together.items())
+        key = _letters_kept if case_matters else _folded
         spellings: dict[str, list[str]] = {}
         for name, _ in Counter(map(tidy.__getitem__, self.labels.values())).most_common():
-            spellings.setdefault(_folded(name), []).append(name)
-        self.labels = {file: spellings[_folded(tidy[raw])][0] for file, raw in self.labels.items()}
-        self.notes += [
-            f"The names {', '.join(names)} differ only in case, and were read as one class."
-            for names in spellings.values()
-            if len(names) > 1
-        ]
+            spellings.setdefault(key(name), []).append(name)
+        chosen = {raw: spellings[key(name)][0] for raw, name in tidy.items()}
+        self.labels = {photo: chosen[raw] for photo, raw in self.labels.items()}
+        for names in spellings.values():
+            if len(names) > 1:
+                self.note(
+                    f"The names {', '.join(names)} differ only in case, and were read as one class."
+                )
 
     def drop_unlabelled_test_set(self) -> None:
         """Photos in test/unknown or test/images lack labels; they are not of a new class."""
@@ -56,7 +80,14 @@ class Manifest:
             photo for photo, side in self.sides.items() if side == "test" and photo in self.labels
         }
         learnt = {label for photo, label in self.labels.items() if photo not in test}
-        if learnt and learnt.isdisjoint(self.labels[photo] for photo in test):
+        tested = {self.labels[photo] for photo in test}
+        if learnt and learnt.isdisjoint(tested):
+            if len(tested) > 1:
+                raise UserError(
+                    f"The test photos' classes ({listing(sorted(tested), 5)}) are none of the"
+                    f" training photos' ({listing(sorted(learnt), 5)}). Name them alike, or point"
+                    " data.path at the training photos alone."
+                )
             for photo in test:
                 self.skipped[photo] = f"no label: {self.labels.pop(photo)} is no class in training"
 
@@ -69,6 +100,12 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
+def _letters_kept(name: str) -> str:
+    parts = _LETTERS.split(name)
+    return "".join(part if n % 2 else _folded(part) for n, part in enumerate(parts))
+
+
+@lru_cache(maxsize=4096)
 def side_named(name: str) -> str | None:
     """The side meant by names such as `Training`, `valid`, `test_set` and `seg_train`."""
     match = _SIDE.fullmatch(name.strip().lower())

@@ -1,0 +1,1 @@
+"""What labelling tools and data hubs export, each recognised by its own marks."""

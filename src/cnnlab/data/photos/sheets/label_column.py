@@ -1,0 +1,143 @@
+"""Which of a sheet's columns holds the classes."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import compress
+
+from cnnlab.data.photos.manifest import column_key
+from cnnlab.data.photos.sheets.sheet import LABEL_HEADER, YES, Sheet
+from cnnlab.data.photos.sheets.tags import several_labels
+from cnnlab.data.photos.subjects import names_subjects
+from cnnlab.errors import UserError, listing, unknown
+
+_LIKE_LABEL = re.compile(
+    r"(label|class|category)_?(id|idx|index|no)|diagnosis|dx|choice|(ground_?)?truth|true_label"
+    r"|klasse|classe|clase|etiqueta|étiquette|标签|类别|ラベル"
+)
+_NEVER_LABEL = re.compile(
+    r"(\w+_)?(width|height|bytes|date|time|timestamp|url|licen[cs]e|author|photographer|annotator"
+    r"|camera|notes?|comments?|caption|fold|folder|dir|directory|md5|sha\d*|hash|confidence"
+    r"|[xy]_?(min|max))|unnamed.*|"  # pandas' index has no header, or is called "Unnamed: 0".
+)
+_FLAGS = {*YES, "0", "false", "no", ""}
+
+
+@dataclass(frozen=True)
+class Labels:
+    where: str  # In words.
+    cells: list[str]  # One for each row.
+    columns: tuple[int, ...]
+
+
+def named_columns(sheet: Sheet, wanted: str | None) -> list[int]:
+    """The columns that the user, the format or the header says are labels."""
+    keys = {n: column_key(sheet.header[n]) for n in sheet.others}
+    if wanted is not None:
+        exact = [n for n in keys if sheet.header[n] == str(wanted)]
+        names = (column_key(str(wanted)), f"column_{wanted}")
+        return exact or [n for n in keys if keys[n] in names]
+    if sheet.table.labels:
+        return [n for n in keys if sheet.header[n] in sheet.table.labels]
+    if not sheet.has_header and len(keys) == 1 and possible_columns(sheet):
+        return list(keys)
+    plain = [n for n in keys if LABEL_HEADER.fullmatch(keys[n])]
+    return plain or [n for n in keys if _LIKE_LABEL.fullmatch(keys[n])]
+
+
+def possible_columns(sheet: Sheet) -> list[int]:
+    """The columns whose cells repeat as classes do, and whose header does not rule them out."""
+    possible = []
+    for n in sheet.others:
+        name, cells = sheet.header[n], list(filter(None, sheet.column(n)))
+        if n == sheet.folder_column or _NEVER_LABEL.fullmatch(column_key(name)):
+            continue
+        count = len(set(cells))
+        is_flag = set(cells) <= set(YES) and 0 < len(cells) < len(sheet.column(n))
+        if not names_subjects(name) and (is_flag or 1 < count <= max(3, 0.6 * len(cells))):
+            possible.append(n)
+    return possible
+
+
+def column_of_classes(sheet: Sheet, classes: set[str], never: set[str]) -> int | None:
+    """The column that mostly holds classes that are known from elsewhere."""
+    known = {name.casefold() for name in classes}
+    fitting = []
+    for n in sheet.others:
+        cells = Counter(cell.casefold() for cell in sheet.column(n) if cell)
+        if sheet.header[n] not in never and 2 * sum(cells[k] for k in known) > cells.total():
+            fitting.append(n)
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def find_labels(sheet: Sheet, wanted: str | None) -> Labels:
+    named = named_columns(sheet, wanted)
+    if wanted is not None and not named:
+        raise unknown("data.label_column", wanted, [sheet.header[n] for n in sheet.others])
+    chosen = named or possible_columns(sheet)
+    if wanted is None and len(chosen) > 1 and (marked := _one_hot(sheet, chosen)):
+        return marked
+    if not chosen and len(sheet.others) == 1:
+        chosen = sheet.others
+    if not sheet.others:
+        raise UserError(f"{sheet.name} names photos, but has no column of labels beside them.")
+    if len(chosen) > 1 and _say_the_same(sheet, chosen):  # Such as a number and its name.
+        chosen = [max(chosen, key=lambda n: not all(map(str.isdigit, sheet.column(n))))]
+    if len(chosen) != 1:
+        raise which_column(sheet, chosen or sheet.others)
+    return labels_in(sheet, chosen[0])
+
+
+def labels_in(sheet: Sheet, n: int) -> Labels:
+    return Labels(sheet.title(n), sheet.column(n), (n,))
+
+
+def which_column(sheet: Sheet, columns: list[int]) -> UserError:
+    examples = (
+        f"{sheet.header[n]} has {listing(filter(None, dict.fromkeys(sheet.column(n))), 3)}"
+        for n in columns[:4]
+    )
+    return UserError(
+        f"Cannot tell which column of {sheet.name} holds the class ({'; '.join(examples)}). Set"
+        f" data.label_column to one of: {listing(sheet.header[n] for n in columns)}. For example:"
+        f" data.label_column='{sheet.header[columns[0]]}'."
+    )
+
+
+def is_one_hot(sheet: Sheet) -> bool:
+    flags = _flags(sheet, possible_columns(sheet))
+    counts = Counter(map(sum, zip(*flags.values(), strict=True)))
+    return sheet.has_header and len(flags) > 1 and counts[1] >= 0.9 * counts.total()
+
+
+def _say_the_same(sheet: Sheet, columns: list[int]) -> bool:
+    rows = set(zip(*map(sheet.column, columns), strict=True))
+    words = [n for n in columns if not all(map(str.isdigit, sheet.column(n)))]
+    return len(words) == 1 and all(len(set(sheet.column(n))) == len(rows) for n in columns)
+
+
+def _flags(sheet: Sheet, columns: list[int]) -> dict[int, list[bool]]:
+    flags = {}
+    for n in columns:
+        is_yes = {cell: cell.lower() in YES for cell in set(sheet.column(n))}
+        if all(cell.lower() in _FLAGS or cell == sheet.header[n] for cell in is_yes):
+            flags[n] = list(map(is_yes.__getitem__, sheet.column(n)))
+    return flags
+
+
+def _one_hot(sheet: Sheet, columns: list[int]) -> Labels | None:
+    """Each row's class, where several columns of yes and no mark one in nearly every row."""
+    if len(flags := _flags(sheet, columns)) < 2:
+        return None
+    names = [sheet.header[n] for n in flags]
+    marked = [list(compress(names, row)) for row in zip(*flags.values(), strict=True)]
+    are_all = len(flags) == len(columns)
+    if several := next((each for each in marked if len(each) > 1), None):
+        if not are_all:
+            return None
+        advice = f"To learn one tag as yes or no, set data.label_column='{several[0]}'."
+        raise several_labels(sheet.name, listing(several, 4), advice)
+    if sum(map(len, marked)) < 0.9 * len(marked) and not (are_all and sheet.table.labels):
+        return None
+    where = f"the one-hot columns {listing(names, 4)}"
+    return Labels(where, ["".join(each) for each in marked], tuple(flags))
