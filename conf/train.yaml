@@ -20,6 +20,7 @@ data_dir: null
 finetune: null
 freeze: null
 thaw_epoch: null
+keep_classes: auto
 resume: null
 config: null
 trust: []
@@ -75,6 +76,7 @@ augment:
   mixup: 0
   cutmix: 0
   start_scale: 1
+  verify: true
 
 # A run writes its own folder, so Hydra writes nothing but a sweep's multirun.yaml.
 hydra:

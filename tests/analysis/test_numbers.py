@@ -99,7 +99,12 @@ def test_grad_cam_points_at_the_evidence():
 def test_verdicts_follow_the_curves_and_the_classes(train, val, word):
     labels = torch.arange(40) % 2
     answers = torch.eye(2)[labels * (torch.arange(40) < 20)].log_softmax(1)
-    run = {"test": score(answers, labels, ["a", "b"]), "caveats": [], "best_epoch": 1}
+    run = {
+        "test": score(answers, labels, ["a", "b"]),
+        "caveats": [],
+        "val": {"loss": 1},
+        "best_epoch": 1,
+    }
     run |= {"history": [{"train_accuracy": train, "val_accuracy": val, "val_loss": 1}]}
     text = " ".join(verdicts(run | {"suspects": {"whole_set": False}}))
     assert word in text and "too little test data" in text and "b (50%)" in text

@@ -44,6 +44,7 @@ def test_a_new_head_keeps_the_rows_of_classes_with_the_same_name(digits_run):
         "data=photos",
         "data.path=p",
         "freeze=[head]",
+        "keep_classes=false",
         "epochs=1",
         "run_dir=run",
     )

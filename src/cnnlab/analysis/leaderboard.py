@@ -11,14 +11,7 @@ import numpy as np
 _GROUPS = ("data", "model", "recipe", "augment", "trainer")
 _NOT_SETTINGS = {
     *("seed", "run_dir", "data_dir", "report", "trust", "robustness", "experiment"),
-    *(
-        "data.path",
-        "data.labels",
-        "data.corrections",
-        "data.encoding",
-        "data.mirrors",
-        "model.network",
-    ),
+    *("data.path", "data.labels", "data.corrections", "data.encoding", "data.mirrors"),
 }
 
 
@@ -60,14 +53,25 @@ def settings_of(config: dict[str, Any]) -> dict[str, Any]:
     flat |= {f"{group}.{key}": value for group in _GROUPS for key, value in config[group].items()}
     if isinstance(flat["trainer.devices"], list):  # Which GPU a trial got is no setting.
         flat["trainer.devices"] = len(flat["trainer.devices"])
-    return {k: v for k, v in flat.items() if k not in _NOT_SETTINGS and not k.endswith("_target_")}
+    return {key: value for key, value in flat.items() if key not in _NOT_SETTINGS}
+
+
+def repeats(runs: list[Run]) -> dict[str, str]:
+    """For each run with the settings, data and seed of an earlier one, that one's name."""
+    first: dict[str, str] = {}
+    repeated = {}
+    for run in runs:
+        identity = [settings_of(run.config), run.config["seed"], run.metrics["split_fingerprint"]]
+        if (name := first.setdefault(json.dumps(identity, sort_keys=True), run.name)) != run.name:
+            repeated[run.name] = name
+    return repeated
 
 
 def rank(runs: list[Run]) -> list[Board]:
     by_split = defaultdict(list)
     for run in runs:
-        by_split[run.metrics["split_fingerprint"]].append(run)
-    return [_board(fingerprint, together) for fingerprint, together in by_split.items()]
+        by_split[run.metrics["split_fingerprint"], len(run.val_hits)].append(run)
+    return [_board(fingerprint, together) for (fingerprint, _), together in by_split.items()]
 
 
 def _board(fingerprint: str, runs: list[Run]) -> Board:

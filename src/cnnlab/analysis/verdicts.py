@@ -26,6 +26,13 @@ def verdicts(metrics: dict[str, Any]) -> list[str]:
             f"The score covers {total - len(unscored):,} of the {total:,} classes. It says nothing"
             f" of {listing(unscored, 5)}."
         )
+    if (after := metrics.get("source_test")) and (before := metrics["before"].get("source_test")):
+        sentences.append(
+            f"On {plural(after['images'], 'test photo')} of the source it scores"
+            f" {after['accuracy']:.1%}, where the source scored {before['accuracy']:.1%}."
+        )
+    if "history" in metrics and not metrics["val"]:
+        sentences.append("There are no validation images, so its confidence is not calibrated.")
     if high - low > _WIDE_INTERVAL:
         sentences.append(
             "That is too little test data to tell apart two models that differ by less than about"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cnnlab.analysis.leaderboard import Run, rank
+from cnnlab.analysis.leaderboard import Run, rank, repeats
 from cnnlab.commands.config import with_new_keys
 from cnnlab.commands.usage import Request
 from cnnlab.errors import UserError
@@ -44,11 +44,26 @@ def compare(folders: list[RunFolder], output: Path) -> None:
         if folder.state != "finished":
             unfinished[name] = ". ".join(filter(None, [folder.state, status.get("reason")]))
             continue
-        metrics = folder.read_json("metrics.json")
-        answers = read_csv(folder.path / "val_predictions.csv") if metrics["val"] else []
-        hits = np.array([row["label"] == row["predicted"] for row in answers])
-        runs.append(Run(name, with_new_keys(folder.read_config()), metrics, hits, _groups(answers)))
-    write_comparison(rank(runs), unfinished, output.absolute())
+        try:
+            runs.append(_read_run(name, folder))
+        except (OSError, UserError, KeyError, ValueError):
+            unfinished[name] = "its metrics.json or val_predictions.csv is missing or was changed"
+    repeated = repeats(runs)
+    unfinished |= {
+        name: f"it has the settings and seed of {twin}" for name, twin in repeated.items()
+    }
+    ranked = rank([run for run in runs if run.name not in repeated])
+    write_comparison(ranked, unfinished, output.absolute())
+
+
+def _read_run(name: str, folder: RunFolder) -> Run:
+    metrics = folder.read_json("metrics.json")
+    answers = read_csv(folder.path / "val_predictions.csv") if metrics["val"] else []
+    if len(answers) != metrics["counts"]["val"]:
+        raise ValueError(name)
+    answers.sort(key=lambda row: row["image"])
+    hits = np.array([row["label"] == row["predicted"] for row in answers])
+    return Run(name, with_new_keys(folder.read_config()), metrics, hits, _groups(answers))
 
 
 def _groups(answers: list[dict[str, str]]) -> np.ndarray | None:

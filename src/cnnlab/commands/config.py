@@ -127,6 +127,7 @@ def settle(config: Config) -> Config:
         check_number("thaw_epoch", config["thaw_epoch"], whole=True)
     check_choice("tta", config["tta"], [None, False, True, "full"])
     check_choice("compile", config["compile"], ["auto", False, True])
+    check_choice("keep_classes", config["keep_classes"], ["auto", False, True])
     check_flag("report", config["report"])
     check_flag("robustness", config["robustness"])
     recipe_of(config)

@@ -37,7 +37,7 @@ def run(request: Request) -> None:
 
         return sweep.run(request)
     if stored_in == "resume":
-        config = _resumed(RunFolder.holding(value_of(typed["resume"])), request)
+        config = resumed_config(RunFolder.holding(value_of(typed["resume"])), request)
     elif stored_in == "config":
         config = _stored(Path(value_of(typed["config"])).expanduser(), request, run_dir=None)
     else:
@@ -76,7 +76,7 @@ def _stored(file: Path, request: Request, run_dir: str | None) -> Config:
     return config
 
 
-def _resumed(folder: RunFolder, request: Request) -> Config:
+def resumed_config(folder: RunFolder, request: Request) -> Config:
     config = _stored(folder.path, request, str(folder.path))
     before = flatten(with_new_keys(folder.read_config()) | {"run_dir": str(folder.path)})
     for key, value in flatten(config).items():

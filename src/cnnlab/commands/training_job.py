@@ -9,7 +9,9 @@ import hydra
 import torch
 
 from cnnlab.commands import wiring
+from cnnlab.commands.adapting import leave_out_harmful_augmentations, meet_source
 from cnnlab.commands.config import Config, recipe_of
+from cnnlab.commands.lineage import ancestors_of
 from cnnlab.data.images import Splits, to_unit_range
 from cnnlab.data.module import ImageData
 from cnnlab.data.photos.provenance import Provenance
@@ -22,16 +24,27 @@ from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.hardware import Hardware
 from cnnlab.runs.summary import count_parameters, summarize
-from cnnlab.runs.training import Training, score_by_name
+from cnnlab.runs.training import Training, score_by_name, score_on_earlier_tests
 from cnnlab.runs.unseen import unknown_overlap
 
 
 def train(config: Config, started: float, shared: dict[str, Splits]) -> None:
     """`shared` holds the data that was read last, for the next trial of a sweep."""
     folder, hardware = RunFolder(Path(config["run_dir"])), wiring.hardware_for(config)
-    resumed = Checkpoint.open(folder.last) if folder.last.exists() else None
+    resumed = _last_checkpoint(folder)
     source = Checkpoint.open(config["finetune"]) if config["finetune"] and not resumed else None
     data = _read_data(config, resumed, source, shared)
+    record = resumed.record if resumed else _new_record(data, source)
+    lineage: list[Splits] = []
+    spared: list[int] = []
+    if config["finetune"] and (earlier := resumed or source):
+        lineage, spared = meet_source(config, data, record, earlier, is_new=not resumed)
+    if resumed and record["fingerprint"] != data.splits.fingerprint():
+        raise UserError(
+            "The data has changed since this run began. Start a new run with"
+            f" finetune={folder.path}"
+        )
+    leave_out_harmful_augmentations(data, record, is_new=not resumed)
     print_data(describe_data(data.splits))
     classifier = _classifier(config, data, resumed, source)
     if not len(data.splits.test):
@@ -40,28 +53,43 @@ def train(config: Config, started: float, shared: dict[str, Splits]) -> None:
             why += ", or only photos, copies and subjects that the source checkpoint learnt from"
         raise UserError(f"No images are left for a test set: {why}. Add photos.")
     _check_start_scale(classifier, data.augment.start_scale)
+    classifier.spare_classes(spared)
     classifier.freeze_layers(config["freeze"], config["thaw_epoch"])
     print_model(
         summarize(classifier), count_parameters(classifier), hardware.describe()["hardware"]
     )
 
-    record = resumed.record if resumed else _new_record(config, data, source, hardware)
-    if record["fingerprint"] != data.splits.fingerprint():
-        raise UserError(
-            "The data has changed since this run began. Start a new run with"
-            f" finetune={folder.path}"
-        )
-    record["config"] = config
+    # A run that a callback or a limit ended early goes on only if it is given more to do.
+    is_done = folder.state == "finished" and all(
+        record.get("config", {}).get(key) == config[key] for key in ("epochs", "trainer")
+    )
+    record |= {"config": config, "fingerprint": data.splits.fingerprint()}
+    if source:
+        record["before"] = _scores_of_source(source, data, lineage, hardware)
     settings = config["trainer"]
     if "_target_" in json.dumps(settings):
         settings = hydra.utils.instantiate(settings, _convert_="all")
     training = Training(
-        config, folder, hardware, data, classifier, record, started - record["seconds"]
+        config, folder, hardware, data, classifier, record, started - record["seconds"], lineage
     )
     try:
-        training.run(settings, source.blueprint["classes"] if source else [])
+        training.run(settings, source.blueprint["classes"] if source else [], is_done)
     except torch.OutOfMemoryError as error:
         raise UserError("The GPU ran out of memory. Lower batch_size or data.size.") from error
+
+
+def _last_checkpoint(folder: RunFolder) -> Checkpoint | None:
+    if folder.last.exists():
+        return Checkpoint.open(folder.last)
+    # Only a kill between the first epoch's two saves leaves a best.ckpt that may be replaced.
+    if folder.best.exists() and (
+        folder.state == "finished" or len(Checkpoint.open(folder.best).record["history"]) > 1
+    ):
+        raise UserError(
+            f"{folder.last} is missing, so the run cannot go on. To start from its best weights,"
+            f" use finetune={folder.path}"
+        )
+    return None
 
 
 def _read_data(
@@ -127,24 +155,28 @@ def _check_start_scale(classifier: Classifier, scale: float) -> None:
             ) from error
 
 
-def _new_record(
-    config: Config, data: ImageData, source: Checkpoint | None, hardware: Hardware
-) -> dict[str, Any]:
-    splits, before = data.splits, None
-    if source:
-        trained = source.classifier([source.blueprint["network"]])
-        before = score_by_name(trained, splits.without_overlap().test, splits.classes, hardware)
-        if data.stages and len(splits.val):
-            before["val_corruptions"] = score_by_name(
-                trained, splits.val, splits.classes, hardware
-            )["corruptions"]
-    inherited = data.seen[0] if data.seen else Provenance()
-    was_corrupted = bool(source and source.record.get("corrupted"))
+def _new_record(data: ImageData, source: Checkpoint | None) -> dict[str, Any]:
+    inherited = source.record if source else {}
+    provenance = data.seen[0] if data.seen else Provenance()
     return {
         "history": [],
         "seconds": 0.0,
-        "fingerprint": splits.fingerprint(),
-        "before": before,
-        "corrupted": was_corrupted or splits.train.corruptions is not None,
-        "provenance": inherited.after_training_on(splits, data.sources).to_record(),
+        "before": None,
+        "corrupted": bool(inherited.get("corrupted")) or data.splits.train.corruptions is not None,
+        "provenance": provenance.after_training_on(data.splits, data.sources).to_record(),
+        "ancestors": ancestors_of(source) if source else [],
+        "left_out": dict(inherited.get("left_out", {})),
     }
+
+
+def _scores_of_source(
+    source: Checkpoint, data: ImageData, lineage: list[Splits], hardware: Hardware
+) -> dict[str, Any]:
+    splits, trained = data.splits, source.classifier([source.blueprint["network"]])
+    before = score_by_name(trained, splits.without_overlap().test, splits.classes, hardware)
+    if data.stages and len(splits.val):
+        on_validation = score_by_name(trained, splits.val, splits.classes, hardware)
+        before["val_corruptions"] = on_validation["corruptions"]
+    if earlier := score_on_earlier_tests(trained, lineage, hardware):
+        before["source_test"] = earlier
+    return before

@@ -24,6 +24,7 @@ KEYS = {
     "finetune": "a run or .ckpt file to start from",
     "freeze": "how many of the first layers with weights to freeze, or [names]",
     "thaw_epoch": "the frozen layers train after this many epochs",
+    "keep_classes": "whether a fine-tuned model keeps the classes that its new data lacks",
     "resume": "a run to continue in place",
     "config": "a run's config.yaml, to run it again",
     "ema": "decay of a moving average of the weights, such as 0.999",
@@ -87,7 +88,7 @@ COMMANDS = {
     ),
     "report": Command(
         "Draw the report of a run that was trained with report=false.",
-        ["data_dir", "trust"],
+        ["data", "data_dir", "trust"],
         ["logs/base"],
     ),
 }

@@ -1,6 +1,7 @@
 """Training augmentation on whole batches, with a different draw for each image."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -25,6 +26,7 @@ class Augment:
     mixup: float = 0
     cutmix: float = 0
     start_scale: float = 1
+    verify: bool = True  # On photos, leave out whatever turns one class into another.
 
     def __post_init__(self) -> None:
         for name in ("crop", "shift", "cutout", "noise", "mixup", "cutmix"):
@@ -34,6 +36,10 @@ class Augment:
         check_number("augment.start_scale", self.start_scale, least=0.25, most=1)
         check_flag("augment.flip", self.flip)
         check_flag("augment.standardize", self.standardize)
+        check_flag("augment.verify", self.verify)
+
+    def without(self, names: Iterable[str]) -> "Augment":
+        return replace(self, **{name: getattr(Augment, name) for name in names})
 
     def crop_pixels(self, shape: Shape) -> int:
         """The side of the crop, or 0 for none. Also checks that every length fits the images."""

@@ -88,13 +88,24 @@ class Splits:
     overlap: np.ndarray | None = None  # The test images that share a group with a learnt one.
     lists_overlap: bool = True  # Whether the counts and the predictions include those.
     caveats: list[str] = field(default_factory=list)  # What the score does not show.
+    rehearsed: dict[str, int] = field(
+        default_factory=dict
+    )  # By side: the last so many are a source's.
+
+    @property
+    def overlapping(self) -> np.ndarray:
+        return np.zeros(len(self.test), bool) if self.overlap is None else self.overlap
+
+    def without_rehearsed(self) -> Self:
+        train, val = (
+            self.sides[s][: len(self.sides[s]) - self.rehearsed.get(s, 0)] for s in ("train", "val")
+        )
+        return replace(self, train=train, val=val, rehearsed={})
 
     @property
     def scored(self) -> np.ndarray:
         """The test images behind the headline: those without overlap, if there are any."""
-        if self.overlap is None or self.overlap.all():
-            return np.ones(len(self.test), bool)
-        return ~self.overlap
+        return ~self.overlapping | self.overlapping.all()
 
     def without_overlap(self) -> Self:
         return replace(self, test=self.test[self.scored], overlap=None)
@@ -112,7 +123,7 @@ class Splits:
     def fingerprint(self) -> str:
         """Equal for the same images, labels and split, whatever size they were decoded at."""
         summary = hashlib.sha256(repr(self.classes).encode())
-        for images in self.sides.values():
+        for images in self.without_rehearsed().sides.values():
             summary.update(repr(images.ids.tolist()).encode() + images.labels.tobytes())
             content = images.spread(500).load() if images.digests is None else images.digests
             summary.update(content.tobytes())

@@ -16,6 +16,8 @@ from cnnlab.models.recipe import Recipe
 class Classifier(PlainClassifier, LightningModule):
     """A `PlainClassifier` that trains by a recipe."""
 
+    _taught: Tensor | None
+
     def __init__(
         self,
         network: str,
@@ -30,15 +32,24 @@ class Classifier(PlainClassifier, LightningModule):
         self.scores: dict[str, float] = {}  # Of the last epoch, over all ranks.
         self.compiled: Callable[[Tensor], Tensor] | None = None
         self._sums: dict[str, Tensor] = {}
+        self.register_buffer("_taught", None, persistent=False)
+
+    def spare_classes(self, spared: Sequence[int]) -> None:
+        """Leave these classes out of the training loss, which would otherwise unlearn them."""
+        taught = [n for n in range(len(self.blueprint.classes)) if n not in spared]
+        self._taught = torch.tensor(taught) if spared else None
 
     def on_train_epoch_start(self) -> None:
         self.scores = {}
         self.train()  # `fit` keeps the mode that a module came in.
         self._hold_frozen(self.thaw_epoch is None or self.current_epoch < self.thaw_epoch)
-        if self.recipe.fixed_statistics and self.blueprint.network == "pretrained":
+        is_fixed = self.recipe.fixed_statistics and self.blueprint.network == "pretrained"
+        if is_fixed or self._taught is not None:
             # The head was fitted to the features that these statistics give.
             for layer in self.network.modules():
-                if isinstance(layer, nn.BatchNorm2d):
+                if isinstance(layer, nn.BatchNorm2d) or (
+                    not is_fixed and isinstance(layer, nn.BatchNorm1d)
+                ):
                     layer.training = False
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
@@ -53,17 +64,19 @@ class Classifier(PlainClassifier, LightningModule):
 
     def training_step(self, batch: Any) -> Tensor:
         logits = (self.compiled or self.forward)(batch.inputs)
-        smoothing = self.recipe.label_smoothing
+        self._tally("train", logits.detach(), batch)
+        labels, smoothing = batch.labels, self.recipe.label_smoothing
+        if self._taught is not None:
+            logits, labels = logits[:, self._taught], torch.searchsorted(self._taught, labels)
         losses = functional.cross_entropy(
-            logits, batch.labels, reduction="none", label_smoothing=smoothing
+            logits, labels, reduction="none", label_smoothing=smoothing
         )
         if batch.kept is not None:
-            others = batch.labels.roll(1)
+            others = labels.roll(1)
             other_losses = functional.cross_entropy(
                 logits, others, reduction="none", label_smoothing=smoothing
             )
             losses = other_losses.lerp(losses, batch.kept)
-        self._tally("train", logits.detach(), batch)
         return (losses * batch.weights).sum()
 
     def validation_step(self, batch: Any) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import nn
 
+from cnnlab.classes import match_classes
 from cnnlab.errors import UserError, check_number, unknown
 
 Freeze = int | str | Sequence[str] | None
@@ -46,12 +47,12 @@ def carry_over(
 ) -> None:
     """Copy all weights. Of the head, copy only the rows of classes with the same name."""
     head_name, head = list(weighted_layers(target).items())[-1]
-    old_rows = {name.casefold(): row for row, name in enumerate(source_classes)}
+    old_rows = match_classes(target_classes, source_classes)
     state = source.state_dict()
     for name, fresh in head.named_parameters(head_name, recurse=False):
         rows = fresh.detach().clone()
-        for row, class_name in enumerate(target_classes):
-            if class_name.casefold() in old_rows:
-                rows[row] = state[name][old_rows[class_name.casefold()]]
+        for row, old_row in enumerate(old_rows):
+            if old_row >= 0:
+                rows[row] = state[name][old_row]
         state[name] = rows
     target.load_state_dict(state)

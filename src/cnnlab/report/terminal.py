@@ -66,6 +66,9 @@ def print_results(metrics: dict[str, Any], folder: Path, has_report: bool) -> No
     for sentence in metrics["verdicts"]:
         console.print(sentence)
     asides = [f"loss {test['loss']:.4f}"]
+    scored = sum(bool(entry["support"]) for entry in test["per_class"].values())
+    if scored < len(test["per_class"]):
+        asides.insert(0, f"on {scored:,} of {len(test['per_class']):,} classes")
     if "accuracy_without_tta" in test:
         asides.append(f"{test['accuracy_without_tta']:.2%} without TTA")
     if (whole := test.get("with_overlap")) and whole["images"] > test["images"]:

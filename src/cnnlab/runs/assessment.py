@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from cnnlab.analysis.suspects import dispute
 from cnnlab.analysis.verdicts import verdicts
 from cnnlab.data.augment import Augment
 from cnnlab.data.images import ImageSet, Splits, join_sets
+from cnnlab.errors import UserError
 from cnnlab.models.ensemble import Ensemble
 from cnnlab.report.gallery import Gallery, Tile
 from cnnlab.report.page import write_report
@@ -26,7 +26,6 @@ from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.hardware import Hardware
 from cnnlab.runs.robustness import measure_robustness
 from cnnlab.runs.summary import count_parameters, summarize
-from cnnlab.spreadsheet import write_csv
 
 _CONFIDENT_DISPUTE = 0.95
 
@@ -57,11 +56,12 @@ def describe_data(splits: Splits) -> dict[str, Any]:
 
 def write_split(splits: Splits, folder: RunFolder) -> None:
     if splits.test.digests is not None:  # Only photos have names worth listing.
-        photos = join_sets(list(splits.sides.values()))
+        splits = splits.without_rehearsed()
+        photos = join_sets([replace(i, pixels=splits.test.pixels) for i in splits.sides.values()])
         sides = [side for side, images in splits.sides.items() for _ in range(len(images))]
         labels = np.array(splits.classes, dtype=object)[photos.labels]
         rows = zip(photos.ids, labels, sides, photos.group_names(), strict=True)
-        write_csv(folder.path / "split.csv", ["image", "label", "split", "group"], sorted(rows))
+        folder.write_sheet("split.csv", ["image", "label", "split", "group"], sorted(rows))
 
 
 def assess(
@@ -77,12 +77,15 @@ def assess(
     robustness = (
         measure_robustness(exam.ensemble, splits.test, hardware) if config["robustness"] else None
     )
+    if not whole.test_answers.isfinite().all():
+        raise UserError("The model's answers are not numbers: its training diverged.")
     if not hardware.is_leader:
         return
     listed = whole if whole.splits.lists_overlap else exam
     overlap = listed.splits.overlap
     _write_predictions(
-        folder.path / "predictions.csv",
+        folder,
+        "predictions.csv",
         listed.splits.test,
         listed.test_answers[:, 1],
         splits.classes,
@@ -104,14 +107,27 @@ def assess(
         "total": clock(),
         "epochs": [e["seconds"] for e in metrics.get("history", [])],
     }
-    figures = {}
-    if config["report"]:
-        figures = write_report(folder.path, config, metrics, _gallery(exam, metrics, suspects))
-    EventFile(folder.path).finish(settings_of(config) | {"seed": config["seed"]}, metrics, figures)
+    draw = config["report"] or (folder.path / "report.html").exists()  # It would show old weights.
+    publish(folder, config, metrics, exam, suspects, draw)
     metrics["seconds"]["total"] = clock()
     folder.write_json("metrics.json", metrics)
     folder.set_state("finished")
-    print_results(metrics, folder.path, config["report"])
+    print_results(metrics, folder.path, draw)
+
+
+def publish(
+    folder: RunFolder,
+    config: dict[str, Any],
+    metrics: dict[str, Any],
+    exam: Exam,
+    suspects: list[Tile],
+    draw: bool,
+) -> None:
+    """Write the TensorBoard events and, with `draw`, the page and its figures."""
+    figures = {}
+    if draw:
+        figures = write_report(folder.path, config, metrics, _gallery(exam, metrics, suspects))
+    EventFile(folder.path).finish(settings_of(config) | {"seed": config["seed"]}, metrics, figures)
 
 
 def _test_scores(exam: Exam) -> dict[str, Any]:
@@ -141,14 +157,19 @@ def _validation_scores(exam: Exam, folder: RunFolder) -> dict[str, float] | None
     is_grouped = val.groups is not None and len(np.unique(val.groups)) < len(val)
     more = {"group": val.group_names()} if is_grouped else {}
     _write_predictions(
-        folder.path / "val_predictions.csv", val, exam.val_answers, exam.splits.classes, more
+        folder, "val_predictions.csv", val, exam.val_answers, exam.splits.classes, more
     )
     scores = score(exam.val_answers, torch.from_numpy(val.labels), exam.splits.classes)
     return {"accuracy": scores["accuracy"], "loss": scores["loss"]}
 
 
 def _write_predictions(
-    file: Path, images: ImageSet, log_probs: Tensor, classes: list[str], more: dict[str, Any]
+    folder: RunFolder,
+    name: str,
+    images: ImageSet,
+    log_probs: Tensor,
+    classes: list[str],
+    more: dict[str, Any],
 ) -> None:
     confidence, predicted = log_probs.exp().max(1)
     names = np.array(classes, dtype=object)
@@ -160,7 +181,7 @@ def _write_predictions(
         *more.values(),
         strict=True,
     )
-    write_csv(file, ["image", "label", "predicted", "confidence", *more], rows)
+    folder.write_sheet(name, ["image", "label", "predicted", "confidence", *more], rows)
 
 
 def _find_suspects(exam: Exam, folder: RunFolder) -> tuple[dict[str, Any], list[Tile]]:
@@ -170,29 +191,18 @@ def _find_suspects(exam: Exam, folder: RunFolder) -> tuple[dict[str, Any], list[
     labels = np.concatenate([images.labels for images in judged])
     answers = [each for each in (exam.val_answers, exam.test_answers[:, 1]) if each is not None]
     disputes = exam.disputes or dispute(torch.cat(answers), torch.from_numpy(labels))
-    suggested, scores = (column.tolist() for column in disputes)
-    order = np.argsort(np.negative(scores), kind="stable").tolist()
+    pairs = zip(*(column.tolist() for column in disputes), strict=True)
+    suspects = [examples.Suspect(*place, *pair) for place, pair in zip(places, pairs, strict=True)]
+    suspects.sort(key=lambda suspect: -suspect.score)
     rows = (
-        (
-            places[n][0].ids[places[n][1]],
-            classes[labels[n]],
-            classes[suggested[n]],
-            round(scores[n], 6),
-        )
-        for n in order
+        (images.ids[at], classes[images.labels[at]], classes[suggested], round(value, 6))
+        for images, at, suggested, value in suspects
     )
-    write_csv(folder.path / "suspect_labels.csv", ["image", "label", "suggested", "score"], rows)
-    worst_of_family: dict[int, int] = {}
-    for n in order:
-        images, position = places[n]
-        worst_of_family.setdefault(n if images.families is None else images.families[position], n)
-    tiles = [
-        examples.tile_of(places[n][0], places[n][1], classes, suggested[n], scores[n])
-        for n in list(worst_of_family.values())[:12]
-        if scores[n] > 0.5
-    ]
-    disputed = sum(scores[n] > _CONFIDENT_DISPUTE for n in worst_of_family.values())
-    return {"judged": len(order), "whole_set": bool(exam.disputes), "disputed": disputed}, tiles
+    folder.write_sheet("suspect_labels.csv", ["image", "label", "suggested", "score"], rows)
+    worst = examples.worst_of_each_family(suspects)
+    disputed = sum(suspect.score > _CONFIDENT_DISPUTE for suspect in worst)
+    summary = {"judged": len(suspects), "whole_set": bool(exam.disputes), "disputed": disputed}
+    return summary, examples.suspect_tiles(worst, classes)
 
 
 def _gallery(exam: Exam, metrics: dict[str, Any], suspects: list[Tile]) -> Gallery:

@@ -1,6 +1,7 @@
 """Picking the images that a report shows."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -71,6 +72,26 @@ def add_answers(
         )
         for tile, heat in zip(gallery.mistakes, [] if maps is None else maps, strict=False):
             tile.heat = (_over_centre(heat, side) if side else heat).numpy()
+
+
+class Suspect(NamedTuple):
+    images: ImageSet
+    position: int
+    suggested: int
+    score: float
+
+
+def worst_of_each_family(ranked: Iterable[Suspect]) -> list[Suspect]:
+    first: dict[int, Suspect] = {}
+    for place, suspect in enumerate(ranked):
+        families = suspect.images.families
+        first.setdefault(place if families is None else families[suspect.position], suspect)
+    return list(first.values())
+
+
+def suspect_tiles(ranked: list[Suspect], classes: list[str]) -> list[Tile]:
+    shown = (each for each in ranked[:12] if each.score > 0.5)
+    return [tile_of(s.images, s.position, classes, s.suggested, s.score) for s in shown]
 
 
 def tile_of(

@@ -1,10 +1,11 @@
 """The run folder: its files, and the lock that lets one process write them."""
 
+import hashlib
 import itertools
 import json
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,9 @@ import yaml
 from filelock import FileLock, Timeout
 
 from cnnlab.atomic import write_atomically
+from cnnlab.console import console
 from cnnlab.errors import UserError
+from cnnlab.spreadsheet import csv_text
 
 _OUTPUTS = (
     *("config.yaml", "metrics.json", "status.json", "predictions.csv", "val_predictions.csv"),
@@ -102,6 +105,27 @@ class RunFolder:
         for name in _OUTPUTS:
             if (self.path / name).exists():
                 raise UserError(f"{self.path} already holds a {name}. Choose another run_dir.")
+        if any(self.path.glob("events.out.tfevents.*.cnnlab")):
+            raise UserError(
+                f"{self.path} already holds another run's curves. Choose another run_dir."
+            )
+
+    def write_sheet(
+        self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]
+    ) -> None:
+        """Write a CSV file. An earlier one that is not as we left it is kept under another name."""
+        file, seal = self.path / name, self.path / ".cnnlab" / f"{name}.sha256"
+        content = csv_text(header, rows).encode(errors="replace")
+        if (
+            file.exists()
+            and (old := file.read_bytes()) != content
+            and not (seal.exists() and seal.read_text() == hashlib.sha256(old).hexdigest())
+        ):
+            names = (file.with_name(f"{file.stem}.kept{n}.csv") for n in itertools.count(1))
+            kept = file.rename(next(each for each in names if not each.exists()))
+            console.print(f"The earlier {name} may hold your edits, and is kept as {kept.name}.")
+        write_atomically(file, content)
+        write_atomically(seal, hashlib.sha256(content).hexdigest())
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_atomically(

@@ -35,6 +35,15 @@ def has_stalled(history: History, keep: str, patience: int | None) -> bool:
     return patience is not None and len(history) - best_epoch(history, judged_by) >= patience
 
 
+def diverged(folder: RunFolder, is_leader: bool, epoch: int, lr: float) -> UserError:
+    """Record that the run has diverged, on all ranks together, and give the error to raise."""
+    reason = f"The loss diverged in epoch {epoch}. Train again with an lr below {lr:g}."
+    if is_leader:
+        folder.set_state("diverged", reason)
+    from_all(None)
+    return UserError(reason)
+
+
 class Recorder(callbacks.Checkpoint):
     """Writes `last.ckpt` after every epoch, where Lightning's would do so only on improvement.
 
@@ -70,13 +79,7 @@ class Recorder(callbacks.Checkpoint):
         history, recipe = self.record["history"], pl_module.recipe
         epoch = len(history) + 1
         if not all(map(math.isfinite, pl_module.scores.values())):
-            reason = (
-                f"The loss diverged in epoch {epoch}. Train again with an lr below {recipe.lr:g}."
-            )
-            if trainer.is_global_zero:
-                self.folder.set_state("diverged", reason)
-            from_all(None)
-            raise UserError(reason)
+            raise diverged(self.folder, trainer.is_global_zero, epoch, recipe.lr)
         entry = {"epoch": epoch, **pl_module.scores, **self.more_scores(epoch)}
         entry["val_seconds"] = self._val_seconds
         history.append(

@@ -12,7 +12,8 @@ _MOST_ROWS = 32
 
 def count_parameters(classifier: PlainClassifier) -> dict[str, int]:
     total = sum(weight.numel() for weight in classifier.parameters())
-    return {"total": total, "trainable": total - _frozen_within(classifier, "")}
+    never_trained = _frozen_within(classifier, "") if classifier.thaw_epoch is None else 0
+    return {"total": total, "trainable": total - never_trained}
 
 
 def summarize(classifier: PlainClassifier) -> list[dict[str, Any]]:
@@ -41,6 +42,8 @@ def summarize(classifier: PlainClassifier) -> list[dict[str, Any]]:
             _frozen_within(classifier, f"{name}."),
         )
         state = "" if not frozen else "frozen" if frozen == count else "partly frozen"
+        if state and classifier.thaw_epoch is not None:
+            state += f" until epoch {classifier.thaw_epoch}"
         rows.append(
             {
                 "name": name,

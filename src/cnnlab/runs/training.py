@@ -10,9 +10,10 @@ import torch
 
 from cnnlab.analysis.calibration import fit_temperature
 from cnnlab.analysis.scores import by_corruption
+from cnnlab.classes import match_classes
 from cnnlab.console import console
 from cnnlab.data.augment import Augment
-from cnnlab.data.images import ImageSet
+from cnnlab.data.images import ImageSet, Splits
 from cnnlab.data.module import ImageData
 from cnnlab.models.classifier import Classifier
 from cnnlab.models.ensemble import Ensemble
@@ -26,10 +27,12 @@ from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.hardware import Hardware
 from cnnlab.runs.progress import Progress
 from cnnlab.runs.ranks import from_all
-from cnnlab.runs.recorder import Recorder, best_epoch, has_stalled
+from cnnlab.runs.recorder import Recorder, best_epoch, diverged, has_stalled
 from cnnlab.runs.scoring import answer
 from cnnlab.runs.statistics import QuickStatistics
 from cnnlab.runs.trainer import build_trainer, should_compile
+
+_ABSURD_LOSS = 1000
 
 
 @dataclass
@@ -41,15 +44,19 @@ class Training:
     classifier: Classifier
     record: dict[str, Any]  # What every checkpoint carries; after resuming, the last one's.
     started: float
+    lineage: list[Splits]  # The photos of the runs that it was fine-tuned from.
 
-    def run(self, trainer_settings: dict[str, Any], kept_classes: list[str]) -> None:
+    def run(self, trainer_settings: dict[str, Any], kept_classes: list[str], is_done: bool) -> None:
         """`kept_classes` already have trained rows in the head."""
         epochs = self.config["epochs"] * max(1, len(self.data.stages))
         history, recipe = self.record["history"], self.classifier.recipe
         self._prepare_features(len(history), kept_classes)
-        if len(history) < epochs and not has_stalled(history, recipe.keep, recipe.patience):
+        if self.hardware.is_leader:
+            self.folder.write_config(self.config)
+        is_done = is_done or has_stalled(history, recipe.keep, recipe.patience)
+        if len(history) < epochs and not is_done:
             self._fit(epochs, trainer_settings)
-        # A finished run that is only reported on again keeps its own time and hardware.
+        # A finished run that is only scored again keeps its own time and hardware.
         self._finish(
             self.folder.read_json("metrics.json") if self.folder.state == "finished" else {}
         )
@@ -58,8 +65,8 @@ class Training:
         classifier, data = self.classifier, self.data
         thaw = math.inf if classifier.thaw_epoch is None else classifier.thaw_epoch
         data.features_until = thaw if features.backbone_is_frozen(classifier) else 0
-        kept = {name.casefold() for name in kept_classes}
-        new_rows = [n for n, name in enumerate(data.splits.classes) if name.casefold() not in kept]
+        old_rows = match_classes(data.splits.classes, kept_classes)
+        new_rows = [row for row, old_row in enumerate(old_rows) if old_row < 0]
         starts_head = features.has_backbone(classifier) and not epochs_done and new_rows
         if data.features_until:
             console.print(
@@ -101,8 +108,8 @@ class Training:
         thaws = classifier.thaw_epoch is not None
         trainer = build_trainer(trainer_settings, self.hardware, epochs, callbacks, thaws)
         if self.hardware.is_leader:
-            self.folder.write_config(config)
-            write_split(self.data.splits, self.folder)
+            if not (self.folder.path / "split.csv").exists():  # It may hold the user's corrections.
+                write_split(self.data.splits, self.folder)
             self.folder.set_state("unfinished")
             EventFile(self.folder.path).restart(history)
         resumed = self.folder.last if history else None
@@ -126,27 +133,34 @@ class Training:
         on_features = self.data.features_until == math.inf
         sides = self.data.features if on_features and not ensemble.uses_tta else splits.sides
         val_answers = answer(ensemble, sides["val"], self.hardware)[:, 1]
-        if len(splits.val):
+        if len(splits.val) and val_answers.isfinite().all():
             model.blueprint.temperature = fit_temperature(
                 val_answers, torch.from_numpy(splits.val.labels)
             )
         val_answers = (val_answers / model.blueprint.temperature).log_softmax(1)
         test_answers = answer(ensemble, sides["test"], self.hardware)
 
+        self._refuse_divergence(test_answers, splits.test)
+
         history = self.record["history"]
         about_training = {
             "history": history,
             "best_epoch": best_epoch(history, self.classifier.recipe.keep),
             "before": self.record["before"],
+            "source_test": score_on_earlier_tests(model, self.lineage, self.hardware),
             "trained_on_corruptions": self.record["corrupted"],
             "trained_on_features": on_features,
             "split_fingerprint": self.record["fingerprint"],
         } | {key: earlier[key] for key in ("hardware", "versions") if earlier}
-        if self.hardware.is_leader:
+        stored = (best.blueprint["temperature"], best.record["config"])
+        if self.hardware.is_leader and stored != (model.blueprint.temperature, self.config):
             best.blueprint["temperature"] = model.blueprint.temperature
+            best.record["config"] = self.config  # The data may have moved.
             best.save()
         self._judge_labels()
-        model.freeze_layers(self.config["freeze"])
+        thaw_epoch = self.config["thaw_epoch"]
+        has_thawed = thaw_epoch is not None and thaw_epoch < about_training["best_epoch"]
+        model.freeze_layers(self.config["freeze"], thaw_epoch if has_thawed else None)
         exam = Exam(
             ensemble,
             splits,
@@ -164,15 +178,36 @@ class Training:
             lambda: earlier["seconds"]["total"] if earlier else time.perf_counter() - self.started,
         )
 
+    def _refuse_divergence(self, answers: torch.Tensor, images: ImageSet) -> None:
+        """The last step can ruin the weights after its own loss was checked."""
+        losses = -answers[np.arange(len(images)), 1, images.labels]
+        if not (answers.isfinite().all() and losses.mean() < _ABSURD_LOSS):
+            raise diverged(
+                self.folder,
+                self.hardware.is_leader,
+                len(self.record["history"]),
+                self.classifier.recipe.lr,
+            )
+
+
+def score_on_earlier_tests(
+    classifier: PlainClassifier, lineage: list[Splits], hardware: Hardware
+) -> dict[str, Any] | None:
+    """Accuracy on the test photos of the runs that a model was fine-tuned from."""
+    tests = [each for each in lineage if len(each.test)]
+    if not tests:
+        return None
+    scores = [score_by_name(classifier, e.test, e.classes, hardware)["accuracy"] for e in tests]
+    sizes = [len(each.test) for each in tests]
+    return {"accuracy": float(np.average(scores, weights=sizes)), "images": sum(sizes)}
+
 
 def score_by_name(
     classifier: PlainClassifier, images: ImageSet, classes: list[str], hardware: Hardware
 ) -> dict[str, Any]:
     """Accuracy of a classifier whose classes may differ from the data's."""
     predicted = answer(Ensemble([classifier]), images, hardware)[:, 1].argmax(1).numpy()
-    own, true = (
-        np.array([name.casefold() for name in names])
-        for names in (classifier.blueprint.classes, classes)
+    hits = (
+        predicted == np.array(match_classes(classes, classifier.blueprint.classes))[images.labels]
     )
-    hits = own[predicted] == true[images.labels]
     return {"accuracy": float(hits.mean()), **by_corruption(hits, images.corruptions)}

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cnnlab.classes import match_classes
 from cnnlab.data.images import ImageSet, Splits
 from cnnlab.data.module import ImageData
 from cnnlab.data.photos.module import Photos
@@ -22,8 +23,7 @@ def exam_set(data: ImageData, classes: list[str], own: bool) -> Splits:
     else:
         splits = replace(data.splits, notes=[])
     images, notes = splits.test, splits.notes
-    number = {name.casefold(): position for position, name in enumerate(classes)}
-    labels = np.array([number.get(name.casefold(), -1) for name in splits.classes])[images.labels]
+    labels = np.array(match_classes(splits.classes, classes))[images.labels]
     if not (is_known := labels >= 0).any():
         raise UserError(
             f"The data's classes ({listing(splits.classes, 8)}) are not the checkpoint's"
