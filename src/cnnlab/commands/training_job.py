@@ -117,7 +117,9 @@ def _classifier(
         node["size"] = earlier.blueprint["options"]["size"] if earlier else chosen
     if recipe.patience and not len(data.splits.val):
         raise UserError("recipe.patience needs a validation set. Raise data.val_fraction.")
-    if data.stages:  # Each stage is meant to replace the one before it.
+    # Each stage is meant to replace the one before it. And an epoch at a high rate forgets more
+    # than a few rehearsed validation photos show, while the last has settled.
+    if data.stages or (data.splits.rehearsed.get("train") and not recipe.patience):
         recipe = replace(recipe, keep="last")
     torch.manual_seed(config["seed"])
     classifier = wiring.build(
