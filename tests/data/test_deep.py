@@ -92,6 +92,12 @@ def test_more_bands_than_three_are_counted_and_refused(shape, kind, options, cou
         values("a.tif")
 
 
+def test_a_cameras_mosaic_is_not_taken_for_a_grey_picture():
+    tifffile.imwrite("a.dng", GREY.astype("u2"), photometric="cfa")
+    with pytest.raises(Unreadable, match="not an image"):
+        values("a.dng")
+
+
 def test_dicom_is_rescaled_and_shown_with_its_highest_value_white():
     save_dicom("1.2.3", GREY, RescaleSlope=2, RescaleIntercept=-1024)
     save_dicom("inverted", 4095 - GREY, "MONOCHROME1", RescaleSlope=2, RescaleIntercept=-1024)

@@ -15,6 +15,7 @@ Tag = ExifTags.Base
 Tags = TiffImagePlugin.ImageFileDirectory_v2
 _NO_DATA = 42113  # GDAL's tag for the value of pixels that were not measured.
 _WHITE_IS_ZERO, _CMYK = 0, 5
+_GREY_OR_RGB = (0, 1, 2)  # A camera's raw file is a TIFF too, of a mosaic that is no picture.
 _WIDE_COLOUR = re.compile(r"(RGBA?|LA);16([BLN])")
 _SAYS_STACK = ('{"shape"', "ImageJ", "<?xml")  # How tifffile, ImageJ and OME describe theirs.
 
@@ -35,7 +36,7 @@ def read_deep_png(content: bytes) -> np.ndarray | None:
 
 
 def read_deep_tiff(content: bytes) -> np.ndarray | None:
-    """None for an ordinary 8-bit picture. The values are not yet turned upright."""
+    """None for what is left to Pillow. The values are not yet turned upright."""
     pages = _pages(content)
     if not pages:
         return None
@@ -53,7 +54,7 @@ def read_deep_tiff(content: bytes) -> np.ndarray | None:
         # tifffile stores a (height, width, bands) array as one page for each row.
         is_by_row = shape and int(shape[1]) < planes
         raise too_many(int(shape[1]) if shape and is_by_row else planes, "bands or slices")
-    if not is_deep or is_cmyk:
+    if not is_deep or tags.get(Tag.PhotometricInterpretation, 1) not in _GREY_OR_RGB:
         return None
     if np.prod(_size(tags)) > MAX_PIXELS:
         raise Unreadable(TOO_LARGE)
