@@ -36,7 +36,7 @@ def test_a_sheet_that_covers_the_photos_outranks_the_folders(folders, header, ro
     assert read().labels == truth
 
 
-@pytest.mark.parametrize("header", ["patient_id", "photographer", "width", "date"])
+@pytest.mark.parametrize("header", ["patient_id", "photographer", "width", "date", "sex"])
 def test_a_sheet_without_classes_leaves_them_to_the_folders_and_is_mentioned(header):
     truth = labelled("{c}/{n}.jpg")
     write("meta.csv", lines(f"image,{header}", *(f"{p},{n % 3}" for n, p in enumerate(truth))))
@@ -147,6 +147,10 @@ def test_both_patterns_of_a_question_work():
     "classes",
     [
         *(("A", "a", "B"), ("letter_A", "letter_a"), ("None", "NA", "EU"), (".22 LR", "9mm")),
+        *(
+            ("black", "white", "black and white"),
+            ("fig", "bad fig", "nut", "bad nut", "yam", "bad yam"),
+        ),
         *(("part_1", "nut"), ("mask", "no_mask"), ("camera", "phone")),
         *(("bear", "black bear", "polar bear"), ("Melanoma", "Melanoma, invasive")),
     ],
@@ -169,6 +173,9 @@ def test_spellings_of_a_word_and_letters_on_different_sides_are_one_class():
         *(("labels", ["a", "b", f'"a{mark}b"']) for mark in " ,;|+"),
         ("label", ["haze land", "land haze", "cloud"]),
         ("label", ["a|b", "a|b|c", "d"]),
+        ("label", ["a;b", "c;d", "a;d"]),
+        ("Target", ["0 5", "1", "0 5 7"]),
+        ("labels", ["clear land", "clear land water", "clear land road"]),
         ("label", ["['a']", "\"['a', 'b']\"", "['b']"]),
         ("label", ["a", "b", "a,b"]),
         ("sea,sky", ["1,0", "0,1", "1,1"]),
@@ -256,3 +263,44 @@ def test_a_wrong_encoding_is_named():
     sheet("labels.csv", labelled("{n}.jpg"), "\ufeffimage,label")
     assert "data.encoding=klingon is no encoding" in refusal(encoding="klingon")
     assert "marked as UTF-8" in refusal(encoding="cp1252")
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("history.csv", lines("epoch,lr", *(f"{n},{n // 5}" for n in range(12)))),
+        ("flags.txt", lines(*(f"{n} {n // 6}" for n in range(12)))),
+    ],
+)
+def test_numbers_that_match_photos_by_chance_do_not_outrank_the_folders(file, text):
+    truth = labelled("{c}/{n}.jpg")
+    write(file, text)
+    found = read()
+    assert found.labels == truth and file in found.notes[0]
+
+
+def test_two_columns_of_numbers_that_both_match_the_photos_get_a_question():
+    truth = labelled("{n}.jpg")
+    rows = [f"{n},{n * 5 % 12},{truth[f'{n * 5 % 12}.jpg']}" for n in range(12)]
+    write("labels.csv", lines("id,Bild,label", *rows))
+    assert "the header `image`" in refusal()
+    write("labels.csv", lines("id,image,label", *rows))
+    assert read().labels == truth
+
+
+def test_sessions_that_each_hold_the_same_names_get_a_question():
+    truth = labelled("session_{k}/{c}_{n}.jpg")
+    assert read(pattern=re.findall(r"data\.pattern='(.*?)'", refusal())[1]).labels == truth
+
+
+def test_a_repositorys_figures_are_no_class():
+    truth = labelled("src/{c}_{n}.jpg", count=60)
+    touch(["docs/overview.png"])
+    assert read().labels == truth
+
+
+def test_classes_that_only_seem_to_be_tags_are_settled_by_a_key():
+    truth = labelled("{n}.jpg", ("bear", "black bear", "polar bear"))
+    sheet("sheet.csv", truth, "image,labels")
+    assert "data.label_column='labels'" in refusal()
+    assert read(label_column="labels").labels == truth

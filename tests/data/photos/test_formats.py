@@ -149,6 +149,7 @@ def test_parquet_that_cannot_be_read_says_why(monkeypatch):
     ("file", "names", "first"),
     [
         ("meta/classes.txt", "great dane\npug\n", 0),
+        ("classes.csv", "name\ngreat dane\npug\n", 0),
         ("synsets.txt", "great dane\npug\n", 1),
         ("meta/classes.txt", "2 pug\n1 great dane\n", 1),
         ("label_map.csv", "name,id\ngreat dane,0\npug,1\n", 0),
@@ -210,3 +211,15 @@ def test_our_predictions_label_photos_that_have_no_other_labels():
     sheet("inbox.csv", truth, header, "{p},dog,0.9,owl,0.1,,,")
     found = read()
     assert found.labels == truth and "inbox.csv are not used" in found.notes[0]
+
+
+def test_names_may_hold_numbers():
+    sheet("labels.csv", labelled("x{n}.jpg", ("0", "1")))
+    write("classes.txt", lines("1 euro", "2 euro"))
+    assert read().labels["x1.jpg"] == "2 euro"
+
+
+def test_label_studios_links_are_followed_in_a_trimmed_export():
+    truth = dict(reversed(labelled("{n}.jpg").items()))
+    sheet("export.csv", truth, "id,image,label", "{n},/data/upload/1/0a1b2c3d-{f},{c}")
+    assert read().labels == truth

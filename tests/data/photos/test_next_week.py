@@ -97,3 +97,10 @@ def test_the_split_of_several_folders_reads_back():
     for key in ("labels", "corrections"):
         cli(*words, f"data.{key}=run/split.csv", f"run_dir={key}")
         assert rows(f"{key}/split.csv") == rows("run/split.csv")
+
+
+@pytest.mark.parametrize("key", ["labels", "corrections"])
+def test_odd_class_names_read_back_from_a_split(key):
+    truth = labelled("{c}/{n}.jpg", ("1.0", "1.5", "01", "null", "skip"), count=15)
+    sheet("split.csv", truth, "image,label,split,group", "{p},{c},train,{n}", root=".")
+    assert read(**{key: "split.csv"}).labels == truth

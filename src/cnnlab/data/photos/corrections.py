@@ -1,11 +1,13 @@
 """A sheet of changes, laid over the labels that the source gave."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from cnnlab.data.photos.discovery import typed_sheets
 from cnnlab.data.photos.folder import Folder
 from cnnlab.data.photos.manifest import Manifest
+from cnnlab.data.photos.sheets.cells import tidy
 from cnnlab.data.photos.sheets.label_column import find_labels
 from cnnlab.data.photos.sheets.labelling import label_of_cells
 from cnnlab.data.photos.sheets.opening import read_tables
@@ -64,10 +66,11 @@ def _changes(sheet: Sheet, classes: set[str]) -> dict[str, str]:
     if not sheet.others and any(sheet.sides):
         return {}
     labels = find_labels(sheet, None)
-    means = label_of_cells(sheet, labels)
+    means = label_of_cells(sheet, replace(labels, is_typed=True))
+    spelled = {tidy(name): name for name in classes} | {name: name for name in classes}
     changes: dict[str, str] = {}
     for photo, cell in zip(sheet.photos, labels.cells, strict=True):
-        label = cell if cell in classes else "" if cell.lower() in _LEAVE_OUT else means[cell]
+        label = spelled.get(cell) or ("" if cell.lower() in _LEAVE_OUT else means[cell])
         if photo is None or (
             sheet.table.is_guess and not label
         ):  # An unsure model changes nothing.

@@ -4,15 +4,23 @@ import re
 from collections import Counter
 from pathlib import Path, PurePosixPath
 
+from cnnlab.data.photos.beside_folders import (
+    agreeing_with_folders,
+    covers,
+    lie_in_one_folder,
+    may_outrank_folders,
+    with_folders,
+)
 from cnnlab.data.photos.folder import Folder
 from cnnlab.data.photos.formats import tiny_imagenet
+from cnnlab.data.photos.formats.class_names import name_classes
 from cnnlab.data.photos.layout import BY_FOLDER, from_folders, from_paths
 from cnnlab.data.photos.manifest import Manifest, NoClasses
-from cnnlab.data.photos.sheets.label_column import column_of_classes, possible_columns
+from cnnlab.data.photos.sheets.label_column import possible_columns
 from cnnlab.data.photos.sheets.labelling import from_sheets, has_labels
 from cnnlab.data.photos.sheets.opening import MAYBE_SHEETS, SPREADSHEETS, open_sheets
 from cnnlab.data.photos.sheets.sheet import Sheet, best_sheet
-from cnnlab.errors import UserError, listing, plural
+from cnnlab.errors import UserError, listing
 
 _PROSE = re.compile(r"readme|licen[cs]e|requirements|changelog|citation", re.IGNORECASE)
 _ABOUT_LABELS = re.compile(r"label|class|annot|truth|meta|export|train|val|test", re.IGNORECASE)
@@ -43,10 +51,7 @@ def discover(folder: Folder, column: str | None, pattern: str | None) -> Manifes
 
 def from_typed_sheet(folder: Folder, typed: str | Path, column: str | None) -> Manifest:
     """The sheet that `data.labels` names, or the sheets of that name in several folders."""
-    sheets = typed_sheets(folder, typed, "data.labels")
-    found = from_sheets(sheets, column, set())
-    found.used.update(sheet.table.file for sheet in sheets)
-    return found
+    return from_sheets(typed_sheets(folder, typed, "data.labels"), column, set())
 
 
 def typed_sheets(folder: Folder, typed: str | Path, key: str) -> list[Sheet]:
@@ -125,108 +130,63 @@ def _class_folders(folder: Folder) -> Manifest | None:
 
 def _choose(folder: Folder, sheets: list[Sheet], column: str | None) -> Manifest:
     usable = [s for s in sheets if not s.table.is_guess and "submission" not in s.name.lower()]
+    by_folder = _class_folders(folder) if usable else None
+    if by_folder and column is None:
+        usable = list(filter(may_outrank_folders, usable))
     certain = [sheet for sheet in usable if has_labels(sheet, column)]
     possible = [sheet for sheet in usable if column is not None or possible_columns(sheet)]
-    by_folder = _class_folders(folder) if usable else None
-    if by_folder:
-        named = {photo for sheet in certain or possible for photo in sheet.photos if photo}
-        # In a repository, one folder holds the data, and the others hold figures.
-        if len(set(map(by_folder.labels.get, named))) == 1 and len(named) > 0.9 * len(
-            folder.photos
-        ):
-            by_folder = None
-    classes = set(by_folder.labels.values()) if by_folder else set()
+    if by_folder and lie_in_one_folder(certain or possible, by_folder):
+        by_folder = None
     if certain:
-        chosen = [s for s in usable if s in certain or (s.side and any(c.side for c in certain))]
+        has_sides = any(sheet.side for sheet in certain)
+        chosen = [sheet for sheet in usable if sheet in certain or (sheet.side and has_sides)]
     elif by_folder and column is None:
-        chosen = [s for s in possible if column_of_classes(s, classes, set()) is not None]
-        for sheet in [] if chosen else possible:
-            if _covers(folder, set(filter(None, sheet.photos))) and not _repeats(sheet, by_folder):
-                raise _sheet_or_folders(sheet, classes)
+        chosen = agreeing_with_folders(possible, by_folder)
     else:
         chosen = possible
-    if chosen:
-        chosen.sort(key=lambda sheet: -sum(map(bool, sheet.photos)))
-        found = from_sheets(chosen, column, classes)
-        found.used.update(sheet.table.file for sheet in chosen)
-        return _with_folders(found, by_folder, chosen, column) if by_folder else found
+        if possible and column is None:
+            _refuse_three_readings(folder, possible[0])
+    if not chosen:
+        return _last_resort(folder, sheets, usable, column)
+    chosen.sort(key=lambda sheet: -sum(map(bool, sheet.photos)))
+    if not by_folder:
+        return from_sheets(chosen, column, set())
+    classes = set(by_folder.labels.values())
+    found = from_sheets(chosen, column, classes)
+    if classes.isdisjoint(found.labels.values()):
+        name_classes(found, folder)
+    return with_folders(found, by_folder, chosen, column)
+
+
+def _refuse_three_readings(folder: Folder, sheet: Sheet) -> None:
+    """A column that is only guessed does not settle a doubt between levels of folders."""
+    try:
+        from_folders(folder.photos)
+    except UserError as error:
+        raise UserError(
+            f"{error} For a column of the sheet, say data.labels={sheet.key}"
+        ) from error
+
+
+def _last_resort(
+    folder: Folder, sheets: list[Sheet], usable: list[Sheet], column: str | None
+) -> Manifest:
+    """The paths; or else any sheet with a second column; or else a model's predictions."""
     try:
         return from_paths(folder.photos, None)
-    except NoClasses:
-        last = [s for s in usable if s.others] or [s for s in sheets if s.table.is_guess]
-        if not last:
-            unused = [file for file in folder.others if file.lower().endswith(SPREADSHEETS)]
-            unused = [file for file in unused if all(file != s.table.file for s in sheets)]
-            if unused:
-                raise NoClasses(
-                    f"No column of {listing(unused, 3)} could be read as the photos' names, which"
-                    f" are like {listing(folder.photos, 2)}, and no folders give their classes."
-                    " Write these names in the sheet, or give another with data.labels=FILE."
-                ) from None
-            raise
-    found = from_sheets(last, column, set())
-    found.used.update(sheet.table.file for sheet in last)
-    return found
-
-
-def _with_folders(
-    found: Manifest, folders: Manifest, sheets: list[Sheet], column: str | None
-) -> Manifest:
-    """Sheets beside class folders outrank them, complete them, or are too few rows to count."""
-    sheet = sheets[0]
-    both = [photo for photo in found.labels if photo in folders.labels]
-    pairs = {(found.labels[photo], folders.labels[photo]) for photo in both}
-    classes = {name.casefold() for name in folders.labels.values()}
-    names = {name.casefold() for name in found.labels.values()}
-    folder_of = dict(pairs)
-    is_code = all(map(str.isdigit, names)) and not names <= classes and column is None
-    if is_code and len(pairs) == len(folder_of) == len(set(folder_of.values())) == len(names) > 1:
-        found.labels = {photo: folder_of[label] for photo, label in found.labels.items()}
-        found.layout += ", with class names from the folders"
-    elif 2 * len(names & classes) < min(len(names), len(classes)) or not names & classes:
-        if _covers(sheet.folder, set(found.labels)) or column is not None:
-            found.note(
-                f"The folders {listing(sorted(set(folders.labels.values())), 4)} are not the"
-                f" classes, as {sheet.name} gives them. For the folders, say {BY_FOLDER}."
-            )
-            return found
-        raise _sheet_or_folders(sheet, set(folders.labels.values()))
-    elif both and not _covers(sheet.folder, set(found.labels)) and column is None:
-        return folders
-    if changed := [p for p in both if found.labels[p].casefold() != folders.labels[p].casefold()]:
-        found.note(
-            f"For {plural(len(changed), 'photo')} the sheet's label is used, and is not the"
-            f" folder's name: {listing(changed, 3)}."
-        )
-    listed = {photo for each in sheets for photo in each.photos}
-    rest = {p: c for p, c in folders.labels.items() if p not in found.labels and p not in listed}
-    if rest:
-        found.labels |= rest
-        found.skipped = {file: why for file, why in found.skipped.items() if file not in rest}
-        found.layout += f"; class folders for {plural(len(rest), 'other photo')}"
-    return found
-
-
-def _covers(folder: Folder, photos: set[str]) -> bool:
-    return 2 * len(photos) > sum(folder.sides.get(photo) != "test" for photo in folder.photos)
-
-
-def _repeats(sheet: Sheet, folders: Manifest) -> bool:
-    """Whether a column says what the folders say, in other words."""
-    classes = [folders.labels.get(photo or "") for photo in sheet.photos]
-    for n in sheet.others:
-        pairs = {pair for pair in zip(sheet.column(n), classes, strict=True) if pair[1]}
-        if len(pairs) == len(dict(pairs)) == len({name for _, name in pairs}) > 1:
-            return True
-    return False
-
-
-def _sheet_or_folders(sheet: Sheet, folders: set[str]) -> UserError:
-    return UserError(
-        f"The classes could be the folders {listing(sorted(folders), 4)}, or a column of"
-        f" {sheet.name}. Say which: data.labels={sheet.table.file} for the sheet, or {BY_FOLDER}"
-        " for the folders."
-    )
+    except NoClasses as error:
+        if last := [s for s in usable if s.others] or [s for s in sheets if s.table.is_guess]:
+            return from_sheets(last, column, set())
+        opened = {sheet.table.file for sheet in sheets}
+        if unused := [
+            f for f in folder.others if f.lower().endswith(SPREADSHEETS) and f not in opened
+        ]:
+            raise NoClasses(
+                f"No column of {listing(unused, 3)} could be read as the photos' names, which are"
+                f" like {listing(folder.photos, 2)}, and no folders give their classes. Write"
+                " these names in the sheet, or give another with data.labels=FILE."
+            ) from error
+        raise
 
 
 def _take_the_rest(found: Manifest, sheets: list[Sheet]) -> None:
@@ -246,7 +206,7 @@ def _take_the_rest(found: Manifest, sheets: list[Sheet]) -> None:
         elif (
             not has_sides
             and any(sheet.sides)
-            and _covers(sheet.folder, set(filter(None, sheet.photos)))
+            and covers(sheet.folder, set(filter(None, sheet.photos)))
         ):
             found.sides |= {p: s for p, s in zip(sheet.photos, sheet.sides, strict=True) if p and s}
             found.sides_from_sheet = True

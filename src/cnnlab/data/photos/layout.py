@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from itertools import filterfalse
 from pathlib import PurePosixPath
 
 from cnnlab.data.photos.file_names import STORAGE, by_names, by_pattern
@@ -17,6 +18,8 @@ BY_FOLDER = "data.pattern='([^/]+)/[^/]+$'"
 _COPY_FOLDER = re.compile(r"orig(inal)?s?|aug(mented)?|rotated|flipped", re.IGNORECASE)
 _IMAGES = re.compile(r"(jpeg|all_?)?images|imgs?", re.IGNORECASE)
 _CONTAINER = re.compile(rf"{_IMAGES.pattern}|photos|pictures|data([ _]?set)?", re.IGNORECASE)
+_FIGURES = re.compile(r"docs?|figures|figs|assets|examples|plots|screenshots", re.IGNORECASE)
+_SITTING = re.compile(r"(site|location|day|week|trip|visit|run)[ _-]?\d+", re.IGNORECASE)
 # CVAT's ImageNet export has `no_label` for frames without a tag, and Roboflow has `Unlabeled`.
 _UNLABELLED = re.compile(r"no_label|_?unlabell?ed", re.IGNORECASE)
 Parts = dict[str, tuple[str, ...]]  # For each folder, the names in its path that may be classes.
@@ -37,7 +40,8 @@ def side_folders(photos: list[str]) -> tuple[dict[str, str], Parts]:
     not_doubled = {above for above, below in cuts.values() if below[:1] not in ((), above[-1:])}
     rest = {f: above[:-1] + below[above not in not_doubled :] for f, (above, below) in cuts.items()}
     # Alone and without classes in it, `train` is more likely the vehicle.
-    if len(set(sides.values())) < 2 and len({rest[f] for f in sides if sides[f] == "train"}) < 2:
+    inside = {tuple(filterfalse(STORAGE.fullmatch, rest[f])) for f in sides if sides[f] == "train"}
+    if len(set(sides.values())) < 2 and len(inside) < 2:
         return {}, parts
     return sides, _without_wrappers(rest)
 
@@ -67,9 +71,13 @@ def from_folders(photos: list[str]) -> Manifest | None:
     parts = _without_subjects(parts)
     _refuse_two_readings(parts, sizes)
     classes = {f: path[0] for f, path in parts.items() if path and not _IMAGES.fullmatch(path[0])}
+    figures = {folder for folder, name in classes.items() if _FIGURES.fullmatch(name)}
+    if sum(sizes[folder] for folder in figures) < 0.02 * len(photos):
+        classes = {folder: name for folder, name in classes.items() if folder not in figures}
     if len(set(classes.values())) < 2:
         return None
     labels = {photo: classes[_folder(photo)] for photo in photos if _folder(photo) in classes}
+    _refuse_sittings(labels)
     found = Manifest("a folder for each class", labels)
     return _completed(found, photos, "no label: in no class folder")
 
@@ -182,6 +190,8 @@ def _refuse_two_readings(parts: Parts, folder_sizes: Counter[str]) -> None:
         if len(path) > 1 and not (STORAGE.fullmatch(path[1]) or _IMAGES.fullmatch(path[1])):
             parents[path[1]].add(path[0])
     main = {t for t, size in sizes.items() if size > 0.97 * sizes.total() or _IMAGES.fullmatch(t)}
+    if len(rest := {top for top in sizes if not _FIGURES.fullmatch(top)}) == 1:
+        main |= rest
     repeated = sorted(
         name for name, above in parents.items() if len(above) > 1 or name in sizes or above & main
     )
@@ -192,6 +202,22 @@ def _refuse_two_readings(parts: Parts, folder_sizes: Counter[str]) -> None:
             f"Either the folders {listing(tops, 5)} or their subfolders {listing(repeated, 5)}"
             f" could be the classes. Say which: data.pattern='{_level(parts, 0, tops)}' for the"
             f" folders, or data.pattern='{_level(parts, 1, holders)}' for the subfolders."
+        )
+
+
+def _refuse_sittings(labels: dict[str, str]) -> None:
+    """Folders such as `session_1` may be the classes, unless the same names recur in each."""
+    folders = sorted(set(labels.values()))
+    if not all(is_subject_folder(name) or _SITTING.fullmatch(name) for name in folders):
+        return
+    named = by_names(list(labels), list(labels))
+    names = set(named.values())
+    if len({(name, labels[photo]) for photo, name in named.items()}) > 1.5 * len(names):
+        either = "|".join(re.sub(r"[^\w -]", ".", n) for n in sorted(names, key=len, reverse=True))
+        raise UserError(
+            f"Either the folders {listing(folders, 4)} or the names {listing(sorted(names), 4)}"
+            f" could be the classes. Say which: {BY_FOLDER} for the folders, or"
+            f" data.pattern='({either})' for the names."
         )
 
 

@@ -22,6 +22,7 @@ from cnnlab.data.text import codec_name
 from cnnlab.errors import UserError, listing, plural
 
 MAX_CLASSES = 5_000
+_LIST = re.compile(r"(label|annotation|export)[^/]*\.(json|txt|xml)$", re.IGNORECASE)
 # Code page 437's lines, blocks and signs, which is what other code pages' letters look like in it.
 _GARBLED = re.compile(r"[\u0391-\u03c9\u2190-\u25ff]")
 
@@ -178,8 +179,8 @@ def _account_for_the_rest(found: Manifest, folder: Folder) -> None:
     unused = [file for file in folder.others if file not in found.used]
     found.skipped |= dict.fromkeys(unused, "not an image") | folder.skipped
     found.skipped = {file: why for file, why in found.skipped.items() if file not in found.labels}
-    if sheets := [file for file in unused if file.lower().endswith(SPREADSHEETS)]:
-        found.skipped |= dict.fromkeys(sheets, "a sheet that is not used")
+    if sheets := [f for f in unused if f.lower().endswith(SPREADSHEETS) or _LIST.search(f)]:
+        found.skipped |= dict.fromkeys(sheets, "not used for labels")
         found.note(f"No labels are taken from {listing(sheets, 5)}.")
 
 

@@ -11,6 +11,7 @@ from cnnlab.data.text import read_text
 from cnnlab.errors import listing
 
 _NAMES_FILE = re.compile(r"class|label|name|synset|categor|words|mapping|species", re.IGNORECASE)
+_HEADER = re.compile(r"(class(es)?|labels?|category|species)?[ _]?(names?)?", re.IGNORECASE)
 _SUFFIXES = (".txt", ".names", ".json", ".csv", ".tsv")
 _NUMBER = re.compile(r"\d+|n\d{8}")  # The second is WordNet's.
 _NUMBERED_LINE = re.compile(rf"({_NUMBER.pattern})(?:\s*[:,;=]\s*|\s+)(\S.*)")
@@ -28,11 +29,14 @@ def name_classes(found: Manifest, folder: Folder) -> None:
             continue
         if not _NAMES_FILE.search(path.name) or folder.file(file).stat().st_size > MAX_BYTES:
             continue
-        names = _read(read_text(folder.file(file), folder.encoding), path.suffix.lower())
+        text = read_text(folder.file(file), folder.encoding)
+        names = _read(text, path.suffix.lower())
         given = list(names.values() if isinstance(names, dict) else names)
         if not given or numbers <= set(given) or any(map(folder.index.find, _paths(given))):
             continue
-        if named := _named(numbers, names):
+        # `1 euro` and `type 2` look like a number and a name, and are names.
+        has_lines = path.suffix.lower() in (".txt", ".names") and len(set(given)) < len(given)
+        if named := _named(numbers, _lines(text) if has_lines and "\t" not in text else names):
             readings[file] = named
         else:
             doubts.append(file)
@@ -58,7 +62,7 @@ def _read(text: str, suffix: str) -> dict[str, str] | list[str]:
     """The names by number where the file gives numbers, or else in their order."""
     if suffix == ".json":
         return _from_json(text)
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    lines = _lines(text)
     if suffix in (".csv", ".tsv"):
         rows = max(separated(text), key=lambda rows: len(rows[0]) if rows else 0)
         if rows and len(rows[0]) > 1:
@@ -67,6 +71,11 @@ def _read(text: str, suffix: str) -> dict[str, str] | list[str]:
     if len(pairs) >= max(2, len(lines) - 1):  # There may be a header.
         return {_plain(match[1]): match[2] for match in pairs}
     return _from_rows([line.rsplit(None, 1) for line in lines], least=len(lines)) or lines
+
+
+def _lines(text: str) -> list[str]:
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    return lines[1:] if lines and _HEADER.fullmatch(lines[0]) else lines
 
 
 def _from_json(text: str) -> dict[str, str] | list[str]:

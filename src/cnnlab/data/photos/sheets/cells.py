@@ -65,7 +65,9 @@ def json_rows(content: Any) -> Rows:
     if isinstance(content, dict):
         if all(isinstance(value, str | int) for value in content.values()):
             return [["image", "label"], *([key, str(value)] for key, value in content.items())]
-        content = max((v for v in content.values() if isinstance(v, list)), key=len, default=[])
+        lists = {key: value for key, value in content.items() if isinstance(value, list)}
+        # COCO's longest list is of boxes, whose image_id is no file name.
+        content = lists.get("images") or max(lists.values(), key=len, default=[])
     if not isinstance(content, list):
         return []
     if all(isinstance(row, list) for row in content):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 from cnnlab.data.photos.manifest import column_key
@@ -10,6 +10,7 @@ from cnnlab.data.photos.sheets.sheet import LABEL_HEADER, YES, Sheet
 from cnnlab.data.photos.sheets.tags import several_labels
 from cnnlab.data.photos.subjects import names_subjects
 from cnnlab.errors import UserError, listing, unknown
+from cnnlab.spreadsheet import unguard
 
 _LIKE_LABEL = re.compile(
     r"(label|class|category)_?(id|idx|index|no)|diagnosis|dx|choice|(ground_?)?truth|true_label"
@@ -28,6 +29,7 @@ class Labels:
     where: str  # In words.
     cells: list[str]  # One for each row.
     columns: tuple[int, ...]
+    is_typed: bool = False  # The user has said that these are the classes.
 
 
 def named_columns(sheet: Sheet, wanted: str | None) -> list[int]:
@@ -85,11 +87,13 @@ def find_labels(sheet: Sheet, wanted: str | None) -> Labels:
         chosen = [max(chosen, key=lambda n: not all(map(str.isdigit, sheet.column(n))))]
     if len(chosen) != 1:
         raise which_column(sheet, chosen or sheet.others)
-    return labels_in(sheet, chosen[0])
+    return replace(labels_in(sheet, chosen[0]), is_typed=wanted is not None)
 
 
 def labels_in(sheet: Sheet, n: int) -> Labels:
-    return Labels(sheet.title(n), sheet.column(n), (n,))
+    is_verbatim = sheet.table.no_label == ()  # In our own split.csv, the class 1.0 is not 1.
+    cells = [unguard(cell).strip() for cell in sheet.raw[n]] if is_verbatim else sheet.column(n)
+    return Labels(sheet.title(n), cells, (n,))
 
 
 def which_column(sheet: Sheet, columns: list[int]) -> UserError:

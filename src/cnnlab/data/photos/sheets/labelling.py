@@ -41,6 +41,7 @@ def from_sheets(sheets: list[Sheet], wanted: str | None, known: set[str]) -> Man
             notes.append(f"{sheet.name} has no labels, so it gave none.")
     found = _merged(parts)
     found.notes += notes
+    found.used.update(sheet.table.file for sheet in sheets)
     names = listing((sheet.name for sheet in parts), 4)
     folder = sheets[0].folder
     for photo in folder.photos:
@@ -107,10 +108,10 @@ def label_of_cells(sheet: Sheet, labels: Labels) -> dict[str, str]:
             classes[cell] = single(cell, sheet.name)
     names = set(filter(None, classes.values()))
     if len(labels.columns) == 1 and sheet.table.no_label is None:
-        refuse_tags(names, sheet.name, sheet.header[labels.columns[0]])
+        refuse_tags(names, sheet.name, sheet.header[labels.columns[0]], labels.is_typed)
         for n in sheet.others:  # Tags that spill over into columns without a header.
             more = set() if sheet.header[n] or n < labels.columns[0] else set(sheet.column(n))
-            if more & names:
+            if "" in more and more & names:
                 raise several_labels(sheet.name, f"{min(more & names)} in column {n + 1}")
     if broken := next((name for name in names if "\n" in name), None):
         raise UserError(

@@ -1,10 +1,14 @@
 """Which photos a cell may mean."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from urllib.parse import unquote, urlsplit
 
 from cnnlab.data.photos.manifest import side_named
+
+# Label Studio's link, in a sheet that has lost the columns by which its export is known.
+_UPLOAD = re.compile(r"upload/\d+/[0-9a-f]{8}-([^/]+)$")
 
 
 class PhotoIndex:
@@ -38,6 +42,8 @@ class PhotoIndex:
         for start in range(len(parts)):  # A path may begin on another machine.
             if found := self._by_tail.get("/".join(parts[start:])):
                 return self._fitting(found, parts, start) if start else found
+        if upload := _UPLOAD.search(cell):
+            return self._by_tail.get(_plain(upload[1]), [])
         return self._by_tail.get(f"#{cell}", [])
 
     def _fitting(self, found: list[str], parts: list[str], start: int) -> list[str]:

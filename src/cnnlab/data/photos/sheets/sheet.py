@@ -18,6 +18,7 @@ from cnnlab.errors import UserError
 _IMAGE_HEADER = re.compile(r"(image|img|file|photo|picture)s?_?(file_?)?(name|path|id|url)?s?|path")
 _ID_HEADER = re.compile(rf"{_IMAGE_HEADER.pattern}|name|id")
 _SPLIT_HEADER = re.compile(r"(data_?)?(split|set)|subset|usage|partition")
+_NUMBER = re.compile(r"([-+]?[\d.,]+(e[-+]?\d+)?|nan)?", re.IGNORECASE)
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 _SAMPLED_CELLS = 20_000
 LABEL_HEADER = re.compile(r"(labels?|class(es)?|category|target|breed|species|tags?)(_?names?)?")
@@ -154,12 +155,36 @@ class Sheet:
         """The photo of each row that names exactly one."""
         return [photos[0] if len(photos) == 1 else None for photos in self.matches]
 
+    @cached_property
+    def matches_by_chance(self) -> bool:
+        """A table of bare numbers, such as epochs and losses, matches 1.jpg and 2.jpg too."""
+        if _ID_HEADER.fullmatch(column_key(self.header[self.image])):
+            return False
+        return all(_NUMBER.fullmatch(cell.strip()) for cells in self.raw for cell in cells)
+
     def refuse_unclear_rows(self) -> None:
+        self._refuse_two_columns_of_numbers()
         for cell, photos in zip(self.cells, self.matches, strict=True):
             if len(photos) > 1:
                 raise UserError(
                     f"'{cell}' in {self.name} could be {' or '.join(photos[:3])}. Write the"
                     " folder in the sheet too, or point data.path at one of the folders."
+                )
+
+    def _refuse_two_columns_of_numbers(self) -> None:
+        """A counter called `id` matches numbered photos as well as their own numbers do."""
+        names, find = self.column(self.image), self.folder.index.find
+        is_counter = all(map(str.isdigit, names)) and _counts_rows([[name] for name in names], 0)
+        if not is_counter or _IMAGE_HEADER.fullmatch(column_key(self.header[self.image])):
+            return
+        for n in self.others:
+            cells = set(self.column(n))
+            if len(cells) < len(names) or _counts_rows([[cell] for cell in self.column(n)], 0):
+                continue
+            if sum(bool(find(cell)) for cell in cells) > max(3, 0.8 * len(names)):
+                raise UserError(
+                    f"Both {self.title(self.image)} and {self.title(n)} of {self.name} could name"
+                    " the photos in data.path. Give the right one the header `image`."
                 )
 
     def by_photo(self, columns: Iterable[int]) -> dict[str, dict[str, str]]:
