@@ -19,7 +19,8 @@ def test_a_split_keeps_groups_whole_and_every_class_in_training(seed, steady):
     for label in set(labels):
         own = parts[labels == label]
         assert set(own) == set([TRAIN, TEST, VAL][: len(set(groups[labels == label]))])
-        assert abs((own == TEST).sum() - 0.2 * len(own)) <= 3
+        # A steady part may be a few groups off, as it must not chase its exact count.
+        assert abs((own == TEST).sum() - 0.2 * len(own)) <= 3 + steady * (0.2 * len(own)) ** 0.5 / 2
 
 
 def test_a_split_follows_its_seed():

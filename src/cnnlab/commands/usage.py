@@ -37,7 +37,7 @@ KEYS = {
     "checkpoint": "a run or .ckpt file; [A,B,C] makes an ensemble",
     "input": "a photo, a folder or a zip",
     "output": "what to write",
-    "overwrite": "true replaces an output that cnnlab did not write",
+    "overwrite": "true replaces an output that was edited, or that cnnlab did not write",
     "min_confidence": "under this, the answer is 'unsure'",
 }
 

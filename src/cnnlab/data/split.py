@@ -23,7 +23,7 @@ def deal(
     keeps a group for the rest, and gives one to each other part while it can. An image that is
     `placed` stays in its part, and the free images of its group join the latest such part.
 
-    With `steady`, a part may miss a class's share by one group if the hashes fall that way. An
+    With `steady`, a part may miss a class's share by a group or two if the hashes fall that way. An
     exact count would move a group whenever another is added.
     """
     rest = len(shares)
@@ -62,11 +62,15 @@ def _deal_class(
         if not share:
             continue
         quota = max(1, round(end * total) - round(start * total))
-        slack = min(sizes.mean(), quota / 2) if steady else 0
-        count = int(sizes[parts == part].sum())
         free, chosen = np.flatnonzero(parts == FREE), []
+        is_drawn, slack = draws < end, 0.0
+        if steady:
+            slack = _slack(quota, float(sizes.mean()))
+            if part == 1:  # From the far end, so that a move in the first part does not push on.
+                free, is_drawn = free[::-1], draws >= 1 - share
+        count = int(sizes[parts == part].sum())
         for group, size in zip(free.tolist(), sizes[free].tolist(), strict=True):
-            if count >= quota - slack and draws[group] >= end:
+            if count >= quota - slack and not is_drawn[group]:
                 break
             if count + size <= quota + slack:
                 chosen.append(group)
@@ -76,3 +80,8 @@ def _deal_class(
         spare = len(free) if rest in parts else len(free) - 1
         parts[chosen[: max(0, spare)]] = part
     return np.where(parts == FREE, rest, parts)
+
+
+def _slack(quota: int, group_size: float) -> float:
+    """One group, and more where groups are large, as each that moves takes many images along."""
+    return min(quota / 2, group_size + (group_size - 1) * (quota / group_size) ** 0.5 / 2)
