@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from cnnlab.commands.config import flatten
 from making import ROOT, cli, photo_folder, shell
 
-from cnnlab.commands.config import flatten
 from cnnlab.commands.usage import COMMANDS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,4 +1,1 @@
-defaults:
-  - default
-
 accelerator: cpu

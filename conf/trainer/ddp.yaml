@@ -1,4 +1,1 @@
-defaults:
-  - default
-
 devices: auto  # Every GPU. On a CPU, give the number of processes.

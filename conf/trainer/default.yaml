@@ -1,3 +1,1 @@
-accelerator: auto
-devices: 1
-precision: auto
+# One CUDA device, or else the CPU.

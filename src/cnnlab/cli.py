@@ -4,23 +4,30 @@ import argparse
 import importlib
 import io
 import os
+import re
 import sys
+import time
 from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
-from cnnlab.commands.usage import COMMANDS, Request, help_for, shipped_conf
+from cnnlab.commands.usage import COMMANDS, help_for, help_for_group, keys_of
+from cnnlab.config.keys import keys_of_kind
+from cnnlab.config.shipped import shipped_conf
+from cnnlab.devices.process import quiet_decoders
+from cnnlab.devices.signals import Interrupted, raising_on_signals
 from cnnlab.errors import UserError
-from cnnlab.runs.signals import Interrupted, raise_on_signals
+
+if TYPE_CHECKING:
+    from cnnlab.config.request import Request
 
 
 def main(argv: list[str] | None = None, conf: Path | None = None) -> None:
-    raise_on_signals()
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # A name that the terminal cannot show must not end a run.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name must not end a run.
     try:
-        request = parse(sys.argv[1:] if argv is None else argv, conf or shipped_conf())
-        importlib.import_module(f"cnnlab.commands.{request.command}").run(request)
+        with raising_on_signals(), quiet_decoders():
+            request = parse(sys.argv[1:] if argv is None else argv, conf or shipped_conf())
+            importlib.import_module(f"cnnlab.commands.{request.command}").run(request)
     except BrokenPipeError:  # As in `cnnlab predict ... | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -29,27 +36,19 @@ def main(argv: list[str] | None = None, conf: Path | None = None) -> None:
     except UserError as error:
         _exit(f"Error: {error}", error, 1)
     except OSError as error:
-        _exit(
-            f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}",
-            error,
-            1,
-        )
+        where = f": {error.filename}" if error.filename else ""
+        _exit(f"Error: {error.strerror or error}{where}", error, 1)
 
 
-def parse(argv: list[str], conf: Path) -> Request:
-    if not argv or argv[0] not in COMMANDS:
-        summaries = "\n".join(f"  {name:10}{command.summary}" for name, command in COMMANDS.items())
-        parser = _parser(
-            "cnnlab",
-            "Train CNN image classifiers.",
-            f"commands:\n{summaries}\n\nEach has its own --help.",
-        )
-        parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
-        parser.parse_args(argv[:1] or ["--help"])
-    name = argv[0]
+def parse(argv: list[str], conf: Path) -> "Request":
+    started, name = time.perf_counter(), _command_in(argv)
+    keys = keys_of(name)
+    if len(argv) == 3 and argv[1] in ("--help", "-h") and argv[2] in keys_of_kind("group"):
+        print(help_for_group(argv[2]))
+        sys.exit(0)
     parser = _parser(f"cnnlab {name}", COMMANDS[name].summary, help_for(name, conf))
     parser.add_argument("words", nargs="*", metavar="key=value")
-    if "data" in COMMANDS[name].keys:
+    if "data" in keys:
         parser.add_argument(
             "--config-dir", "-cd", help="a folder with your own groups, such as model/mine.yaml"
         )
@@ -58,7 +57,26 @@ def parse(argv: list[str], conf: Path) -> Request:
             "--multirun", "-m", action="store_true", help="sweep over values given as key=a,b,c"
         )
         parser.add_argument("--cfg", choices=["job"], help="print the resolved config and stop")
-    return Request(name, conf, **vars(parser.parse_intermixed_args(argv[1:])))
+    options = vars(parser.parse_intermixed_args(argv[1:]))
+
+    from cnnlab.config.overrides import from_word  # Help need not wait for Hydra.
+    from cnnlab.config.request import Request
+
+    words, paths = options.pop("words"), []
+    if COMMANDS[name].own_keys:
+        is_setting = re.compile(rf"\+*({'|'.join(keys)})(\.\w+)?=").match
+        paths = [word for word in words if not is_setting(word)]
+    overrides = [from_word(w, options.get("multirun", False)) for w in words if w not in paths]
+    return Request(name, overrides, paths, conf, started=started, **options).checked(keys)
+
+
+def _command_in(argv: list[str]) -> str:
+    """Without one, this prints the help or an error, and exits."""
+    summaries = "\n".join(f"  {name:10}{command.summary}" for name, command in COMMANDS.items())
+    epilog = f"commands:\n{summaries}\n\nEach has its own --help."
+    parser = _parser("cnnlab", "Train CNN image classifiers.", epilog)
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
+    return parser.parse_args(argv[:1] or ["--help"]).command
 
 
 def _parser(name: str, description: str, epilog: str) -> argparse.ArgumentParser:
@@ -67,6 +85,6 @@ def _parser(name: str, description: str, epilog: str) -> argparse.ArgumentParser
     )
 
 
-def _exit(message: str, cause: BaseException, status: int) -> None:
+def _exit(message: str, cause: BaseException, status: int) -> NoReturn:
     print(message, *getattr(cause, "__notes__", []), sep="\n", file=sys.stderr)
     sys.exit(status)

@@ -1,6 +1,7 @@
 """The terminal. Markup is off, so that class and file names stay text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from rich import box
 from rich import progress as bars
@@ -38,3 +39,12 @@ def print_table(
     if not console.is_terminal:
         console.width = 1000  # A file has no right edge to fold at.
     console.print(table, soft_wrap=False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    was_quiet, console.quiet = console.quiet, True
+    try:
+        yield
+    finally:
+        console.quiet = was_quiet

@@ -214,7 +214,7 @@ def test_a_checkpoint_runs_no_code_of_its_choosing(digits_run, where, monkeypatc
 def test_predicting_does_not_wait_for_lightning_or_torchvision(digits_run, photos):
     words = ["predict", f"checkpoint={digits_run}", f"input={photos}/red/0.jpg"]
     printed = shell(*words, command=[sys.executable, "-X", "importtime", "-m", "cnnlab"])
-    assert " cnnlab.runs.predictor\n" in printed and "runners-up" in printed
+    assert " cnnlab.inference.predictor\n" in printed and "runners-up" in printed
     assert " lightning." not in printed and " torchvision." not in printed
 
 

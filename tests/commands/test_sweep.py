@@ -8,8 +8,8 @@ import pytest
 from making import cli, metrics, photo_folder, rows, shell, snapshot, start, wait_for
 from scipy import stats
 
-from cnnlab.analysis.leaderboard import Run, rank
 from cnnlab.runs.folder import RunFolder
+from cnnlab.runs.leaderboard import Run, rank
 
 SWEEP = ["train", "-m", "model=mnist_cnn", "epochs=2", "report=false", "run_dir=sweep"]
 

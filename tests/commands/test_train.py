@@ -18,8 +18,8 @@ from making import (
     weights,
 )
 
+from cnnlab.config.recipe import Recipe
 from cnnlab.data.augment import Augment
-from cnnlab.models.recipe import Recipe
 
 QUICK = ["model=mnist_cnn", "epochs=1", "report=false"]
 

@@ -2,9 +2,9 @@ import pytest
 import torch
 from making import cli, metrics, weights
 
+from cnnlab.config.recipe import Recipe
 from cnnlab.models.classifier import Classifier
 from cnnlab.models.optimizers import build_optimizer
-from cnnlab.models.recipe import Recipe
 
 
 @pytest.mark.parametrize(

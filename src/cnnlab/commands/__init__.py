@@ -1,1 +1,1 @@
-"""One module a command. The only place that sees Hydra."""
+"""A file for each command: parse, call, print."""

@@ -2,26 +2,30 @@
 
 from pathlib import Path
 
-from cnnlab.commands import wiring
-from cnnlab.commands.config import compose
 from cnnlab.commands.outputs import refuse_to_replace, writing
-from cnnlab.commands.usage import Request
+from cnnlab.config.compose import compose
+from cnnlab.config.plain import from_plain
+from cnnlab.config.request import Request
+from cnnlab.config.schema import ExportConfig
 from cnnlab.console import console
+from cnnlab.devices.process import starting_up
 from cnnlab.errors import UserError
+from cnnlab.runs.opening import open_checkpoints
 
 
 def run(request: Request) -> None:
-    config = compose(request)
-    config["output"] = config["output"] or "model.onnx"
-    if Path(config["output"]).suffix.lower() != ".onnx":
-        raise UserError(f"output must end in .onnx, but is {config['output']}.")
-    refuse_to_replace(config)
-    checkpoints = wiring.open_checkpoints(config)
-    from cnnlab.runs.export import export_onnx
-    from cnnlab.runs.predictor import NOT_CALIBRATED, open_ensemble
+    config = from_plain(ExportConfig, compose(request))
+    output = Path(config.output or "model.onnx")
+    if output.suffix.lower() != ".onnx":
+        raise UserError(f"output must end in .onnx, but is {output}.")
+    refuse_to_replace(output, config.overwrite)
+    with starting_up():
+        checkpoints = open_checkpoints(config.checkpoint)
+        from cnnlab.inference.export import export_onnx
+        from cnnlab.inference.predictor import NOT_CALIBRATED, open_ensemble
 
-    ensemble = open_ensemble(checkpoints, config["trust"], config["tta"])
-    with writing(config) as output:
+        ensemble = open_ensemble(checkpoints, config.trust, config.tta)
+    with writing(output, config.overwrite):
         gap = export_onnx(ensemble, output)
     console.print(f"Wrote {output}. In onnxruntime its probabilities match PyTorch's to {gap:.1e}.")
     if not ensemble.is_calibrated:

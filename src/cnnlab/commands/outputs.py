@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cnnlab.commands.config import Config
 from cnnlab.data.folders import cache_root
 from cnnlab.errors import UserError
 
 
-def refuse_to_replace(config: Config) -> None:
-    output = Path(config["output"])
-    if output.exists() and config["overwrite"] is not True and not _receipt(output).exists():
+def refuse_to_replace(output: Path, overwrite: bool) -> None:
+    if output.exists() and not overwrite and not _receipt(output).exists():
         raise UserError(
             f"{output} exists, and has been edited or is not known as cnnlab's own. Choose another"
             " output, or add overwrite=true."
@@ -20,11 +18,10 @@ def refuse_to_replace(config: Config) -> None:
 
 
 @contextmanager
-def writing(config: Config) -> Iterator[Path]:
-    """Yields the output's path, and remembers what was written there."""
-    refuse_to_replace(config)  # It may have been edited while the command ran.
-    output = Path(config["output"])
-    yield output
+def writing(output: Path, overwrite: bool) -> Iterator[None]:
+    """Remembers what is written there."""
+    refuse_to_replace(output, overwrite)  # It may have been edited while the command ran.
+    yield
     with suppress(OSError):  # Without a cache to write to, the next run asks for overwrite=true.
         receipt = _receipt(output)
         receipt.parent.mkdir(parents=True, exist_ok=True)

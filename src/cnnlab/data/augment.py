@@ -1,42 +1,22 @@
 """Training augmentation on whole batches, with a different draw for each image."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from cnnlab.config.augment import AugmentSettings
 from cnnlab.data import effects
 from cnnlab.data.images import Shape, to_unit_range
-from cnnlab.errors import UserError, check_flag, check_number
+from cnnlab.errors import UserError
 
 
-@dataclass(frozen=True)
-class Augment:
-    """Lengths are pixels from 1 up, and a share of the shorter side below 1."""
+@dataclass(frozen=True, kw_only=True)
+class Augment(AugmentSettings):
+    """The built-in effects, and a `transform` of the user's for one (C, H, W) uint8 image."""
 
-    crop: float = 0
-    shift: float = 0
-    flip: bool = False
-    rotation: float = 0
-    jitter: float = 0
-    cutout: float = 0
-    standardize: bool = False
-    noise: float = 0
-    mixup: float = 0
-    cutmix: float = 0
-    start_scale: float = 1
-    verify: bool = True  # On photos, leave out whatever turns one class into another.
-
-    def __post_init__(self) -> None:
-        for name in ("crop", "shift", "cutout", "noise", "mixup", "cutmix"):
-            check_number(f"augment.{name}", getattr(self, name))
-        check_number("augment.rotation", self.rotation, most=180)
-        check_number("augment.jitter", self.jitter, most=1)
-        check_number("augment.start_scale", self.start_scale, least=0.25, most=1)
-        check_flag("augment.flip", self.flip)
-        check_flag("augment.standardize", self.standardize)
-        check_flag("augment.verify", self.verify)
+    transform: Callable[[Tensor], Tensor] | None = None
 
     def without(self, names: Iterable[str]) -> "Augment":
         return replace(self, **{name: getattr(Augment, name) for name in names})
@@ -51,7 +31,8 @@ class Augment:
 
     def __call__(self, stored: Tensor, mirrored: Tensor, progress: float = 1) -> Tensor:
         """Augment (N, H, W, C) uint8 images. With `flip`, those marked `mirrored` are flipped."""
-        images = to_unit_range(self._cut_window(stored, mirrored))
+        window = self._cut_window(stored, mirrored)
+        images = _transformed(window, self.transform) if self.transform else to_unit_range(window)
         ones = images.new_ones(len(images))
 
         def up_to(limit: float) -> Tensor:
@@ -113,6 +94,25 @@ class Augment:
         rows = rows + height * torch.arange(count, device=device)[:, None]
         flat = (rows * width)[:, :, None] + columns[:, None, :]
         return stored.reshape(-1, channels).index_select(0, flat.flatten()).view(*flat.shape, -1)
+
+
+def _transformed(window: Tensor, transform: Callable[[Tensor], Tensor]) -> Tensor:
+    """Image by image: on a batch, torchvision's transforms would make one draw for all."""
+    before = window.permute(0, 3, 1, 2)
+    after = torch.stack([transform(image) for image in before])
+    if after.shape != before.shape:
+        raise UserError(
+            f"augment._target_ must keep an image's shape, {list(before.shape[1:])}, but gives"
+            f" {list(after.shape[1:])}. The size is data.size, or augment.crop."
+        )
+    if after.dtype == torch.uint8:
+        return to_unit_range(after.permute(0, 2, 3, 1))
+    if after.min() < -1e-3 or after.max() > 1 + 1e-3:
+        raise UserError(
+            "augment._target_ gives floats outside [0, 1]. Leave out Normalize: it would not be"
+            " applied at test time, and the model does its own."
+        )
+    return after.float()
 
 
 def _pixels(length: float, side: int) -> int:

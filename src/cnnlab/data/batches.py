@@ -4,13 +4,16 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from cnnlab.batch import Batch
+from cnnlab.data.features import FeatureSet
 from cnnlab.data.images import ImageSet, to_unit_range
+from cnnlab.devices.hardware import Placement
 
 if TYPE_CHECKING:  # It imports torchvision, which predicting can do without.
     from cnnlab.data.augment import Augment
@@ -18,34 +21,17 @@ if TYPE_CHECKING:  # It imports torchvision, which predicting can do without.
 RESIDENT_BYTES = 2**30  # Larger sets stay memory-mapped, and reach a GPU a batch at a time.
 
 
-class Batch(NamedTuple):
-    inputs: Tensor  # (N, C, H, W) images in [0, 1], or (N, D) cached features
-    labels: Tensor
-    weights: Tensor  # Of each image in the loss; 0 for one that only fills a rank's batch.
-    positions: Tensor  # In the set.
-    kept: Tensor | None = None  # After mixing, the share not taken from the image before.
-
-
-@dataclass(frozen=True)
-class Placement:
-    """This process's place in the job."""
-
-    device: torch.device
-    rank: int = 0
-    ranks: int = 1
-
-
 @dataclass(frozen=True)
 class Source:
     """A set's stored images, or their cached features, ready to be gathered on a device."""
 
-    images: ImageSet
+    images: ImageSet | FeatureSet
     placement: Placement
 
     @cached_property
     def _resident(self) -> Tensor | None:
         on_cpu = self.placement.device.type == "cpu"
-        if on_cpu or self.images.pixels[:1].nbytes * len(self.images) > RESIDENT_BYTES:
+        if on_cpu or self.images.nbytes > RESIDENT_BYTES:
             return None
         return self.to_device(self.images.load())
 
@@ -58,11 +44,13 @@ class Source:
     def gather(self, index: np.ndarray, weights: np.ndarray) -> Batch:
         positions = self.to_device(index)
         if self._resident is None:
-            stored = self.to_device(np.asarray(self.images.pixels[self.images.rows[index]]))
+            stored = self.to_device(self.images.load(index))
         else:
             stored = self._resident[positions]
         labels = self.to_device(self.images.labels[index])
-        return Batch(stored, labels, self.to_device(weights.astype(np.float32)), positions)
+        on_device = self.to_device(weights.astype(np.float32))
+        is_features = isinstance(self.images, FeatureSet)
+        return Batch(stored, labels, on_device, positions, is_features=is_features)
 
 
 def batch_starts(count: int, batch_size: int) -> range:
@@ -108,7 +96,7 @@ class TrainBatches:
             # DDP averages the ranks' gradients; these weights make that the mean over `shared`.
             weights = self.class_weights[source.images.labels[index]] * ranks / len(shared)
             batch = source.gather(index, weights * (np.arange(len(index)) < len(own)))
-            if batch.inputs.dtype == torch.uint8:
+            if not batch.is_features:
                 mirrored = source.to_device(parity[index] == plan.epoch % 2)
                 progress = (plan.epoch + step / len(shared_batches)) / plan.epochs
                 images, kept = self.augment.mix(self.augment(batch.inputs, mirrored, progress))
@@ -137,7 +125,7 @@ class EvalBatches:
                 batch = source.gather(index, np.ones(len(index)))
             else:  # Every rank must take the same number of steps.
                 batch = source.gather(np.arange(1), np.zeros(1))
-            if batch.inputs.dtype == torch.uint8:
+            if not batch.is_features:
                 images = to_unit_range(batch.inputs)
                 batch = batch._replace(inputs=self.effect(images) if self.effect else images)
             yield batch

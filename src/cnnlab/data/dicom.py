@@ -2,7 +2,6 @@
 
 import io
 import logging
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ from cnnlab.data.unreadable import MAX_PIXELS, TOO_LARGE, Unreadable, import_sca
 HEAD = 132  # Bytes: a preamble, and then the mark.
 
 # Real files bend the standard in small ways, and pydicom would say so for each one.
-warnings.filterwarnings("ignore", module="pydicom")
 logging.getLogger("pydicom").propagate = False
 
 

@@ -52,8 +52,12 @@ class ImageSet:
     def digests(self) -> np.ndarray | None:
         return None if self.marks is None else self.marks[:, 0]
 
-    def load(self) -> np.ndarray:
-        return np.asarray(self.pixels[self.rows])
+    @property
+    def nbytes(self) -> int:
+        return self.pixels[:1].nbytes * len(self)
+
+    def load(self, which: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return np.asarray(self.pixels[self.rows[which]])
 
     def spread(self, most: int) -> Self:
         """At most `most` images, the same ones every time, from all over the set."""
@@ -88,9 +92,8 @@ class Splits:
     overlap: np.ndarray | None = None  # The test images that share a group with a learnt one.
     lists_overlap: bool = True  # Whether the counts and the predictions include those.
     caveats: list[str] = field(default_factory=list)  # What the score does not show.
-    rehearsed: dict[str, int] = field(
-        default_factory=dict
-    )  # By side: the last so many are a source's.
+    # By side: the last so many images are a source's.
+    rehearsed: dict[str, int] = field(default_factory=dict)
 
     @property
     def overlapping(self) -> np.ndarray:

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from cnnlab.config.data import MnistCSettings
 from cnnlab.data.download import Published, locate
 from cnnlab.data.images import ImageSet, Splits
 from cnnlab.data.module import ImageData
-from cnnlab.errors import UserError, check_choice, check_flag
+from cnnlab.errors import UserError, check_choice
 
 _ARCHIVE = Published(
     "mnist_c.zip",
@@ -18,14 +19,10 @@ _ARCHIVE = Published(
 
 
 @dataclass(eq=False, kw_only=True)
-class MnistC(ImageData):
+class MnistC(MnistCSettings, ImageData):
     folder_name = "mnist_c"
 
-    corruptions: list[str] | str | None = None
-    sequential: bool = False
-
     def read(self) -> Splits:
-        check_flag("data.sequential", self.sequential)
         mirrors = None if self.path else self.mirrors
         root = locate(self.location, ["*/test_images.npy"], [_ARCHIVE], mirrors).parents[1]
         present = sorted(file.parent.name for file in root.glob("*/test_images.npy"))

@@ -1,5 +1,6 @@
 """The LightningDataModule that every data set builds on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -9,23 +10,24 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
+from cnnlab.config.data import DataSettings
 from cnnlab.data.augment import Augment
 from cnnlab.data.batches import (
     EpochPlan,
     EvalBatches,
-    Placement,
     Source,
     TrainBatches,
     eval_batch_size,
 )
 from cnnlab.data.decode import conform
+from cnnlab.data.features import FeatureSet
 from cnnlab.data.folders import default_data_dir
 from cnnlab.data.images import ImageSet, Shape, Splits
 from cnnlab.data.photos.provenance import Provenance
 from cnnlab.data.rendering import Rendering
 from cnnlab.data.split import deal
-from cnnlab.errors import UserError, check_number
-from cnnlab.names import check_name
+from cnnlab.devices.hardware import Placement
+from cnnlab.errors import UserError
 
 UNBALANCED = 3  # The largest class against the smallest, from which the loss is reweighted.
 
@@ -38,17 +40,12 @@ class RenderedSplits(Splits):
 
 
 @dataclass(eq=False, kw_only=True)
-class ImageData(LightningDataModule):
+class ImageData(DataSettings, LightningDataModule):
     """A data set. A subclass implements `read`; all else is shared."""
 
     folder_name: ClassVar[str] = "data"  # Under `data_dir`.
 
-    path: str | Path | list[str] | None = None
     data_dir: str | Path = field(default_factory=default_data_dir)
-    mirrors: list[str] = field(default_factory=list)
-    val_fraction: float = 0.1
-    val_from: str = "random"
-    split_seed: int = 0
     batch_size: int = 128
     seed: int = 0
     augment: Augment = field(default_factory=Augment)
@@ -58,12 +55,10 @@ class ImageData(LightningDataModule):
     seen: list[Provenance] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        super().__init__()
-        check_number("data.val_fraction", self.val_fraction, most=0.9)
-        check_number("data.split_seed", self.split_seed, whole=True)
-        check_name("data.val_from", self.val_from)
-        self.features: dict[str, ImageSet] = {}  # By side, with features in place of pixels.
-        self.features_until: float = 0  # The first epoch that needs the images again.
+        LightningDataModule.__init__(self)
+        super().__post_init__()
+        self._features: dict[str, FeatureSet] = {}
+        self._features_until: float = 0
 
     def read(self) -> Splits:
         raise NotImplementedError
@@ -134,6 +129,14 @@ class ImageData(LightningDataModule):
         weights = 1 / np.sqrt(counts.clip(min=1))
         return weights * counts.sum() / (weights * counts).sum()
 
+    @property
+    def has_features(self) -> bool:
+        return self._features_until > 0
+
+    def use_features(self, features: dict[str, FeatureSet], until_epoch: float) -> None:
+        """Serve each side's cached features in place of its images, in the epochs before this."""
+        self._features, self._features_until = features, until_epoch
+
     def train_dataloader(self) -> TrainBatches:
         source = self._source_by_epoch("train")
 
@@ -144,10 +147,20 @@ class ImageData(LightningDataModule):
         return TrainBatches(plan, self.batch_size, self.augment, self.class_weights(), self.seed)
 
     def val_dataloader(self) -> EvalBatches | list[EvalBatches]:
-        return self._eval_batches("val") if len(self.splits.val) else []
+        if not len(self.splits.val):
+            return []
+        pixels = 1 if self._features_until == np.inf else self._pixels_per_image
+        size = eval_batch_size(pixels, self._placement.device)
+        return EvalBatches(self._source_by_epoch("val"), size)
 
     def test_dataloader(self) -> EvalBatches:
-        return self._eval_batches("test")
+        """The images behind the headline score."""
+        source = Source(self.splits.without_overlap().test, self._placement)
+        size = eval_batch_size(self._pixels_per_image, self._placement.device)
+        return EvalBatches(lambda: source, size)
+
+    def predict_dataloader(self) -> EvalBatches:
+        return self.test_dataloader()
 
     @property
     def _epoch(self) -> int:
@@ -160,20 +173,16 @@ class ImageData(LightningDataModule):
         trainer = self.trainer
         return Placement(trainer.strategy.root_device, trainer.global_rank, trainer.world_size)
 
-    def _eval_batches(self, side: str) -> EvalBatches:
+    @property
+    def _pixels_per_image(self) -> int:
         height, width, _ = self.splits.train.shape
         model = self.trainer and self.trainer.lightning_module
-        pixels = (
-            1
-            if self.features_until == np.inf
-            else getattr(model, "pixels_per_image", height * width)
-        )
-        size = eval_batch_size(pixels, self._placement.device)
-        return EvalBatches(self._source_by_epoch(side), size)
+        return getattr(model, "pixels_per_image", height * width)
 
-    def _source_by_epoch(self, side: str) -> Any:
+    def _source_by_epoch(self, side: str) -> Callable[[], Source]:
         @cache
-        def source(cached: bool) -> Source:
-            return Source((self.features if cached else self.splits.sides)[side], self._placement)
+        def source(is_cached: bool) -> Source:
+            examples = self._features[side] if is_cached else self.splits.sides[side]
+            return Source(examples, self._placement)
 
-        return lambda: source(self._epoch < self.features_until)
+        return lambda: source(self._epoch < self._features_until)

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from cnnlab.errors import UserError
+from cnnlab.runs.blueprint import Blueprint
 
 DECODER = 2
 Range = tuple[float, float]  # The values that become black and white.
@@ -24,20 +25,20 @@ class Rendering:
     decoder: int = DECODER  # 1 scales by the file's type, and lays everything on white.
 
     @classmethod
-    def shared_by(cls, blueprints: Sequence[dict[str, Any]]) -> Self:
+    def shared_by(cls, blueprints: Sequence[Blueprint]) -> Self:
         """One rendering for an ensemble, whose range covers those of all its members."""
-        fits = {each.get("fit", "squash") for each in blueprints}
-        proportions = {each["image_shape"][0] / each["image_shape"][1] for each in blueprints}
+        fits = {each.fit for each in blueprints}
+        proportions = {each.image_shape[0] / each.image_shape[1] for each in blueprints}
         if "pad" in fits and len(fits) * len(proportions) > 1:
             raise UserError(
                 "With data.fit=pad, all of an ensemble's checkpoints must be padded, and to the"
                 " same proportions."
             )
-        ranges = [each["intensity_range"] for each in blueprints if each.get("intensity_range")]
+        ranges = [each.intensity_range for each in blueprints if each.intensity_range]
         if 0 < len(ranges) < len(blueprints):
             raise UserError("An ensemble's checkpoints must all have an intensity range, or none.")
         whole = (min(r[0] for r in ranges), max(r[1] for r in ranges)) if ranges else None
-        return cls(fits.pop(), whole, max(each.get("decoder", DECODER) for each in blueprints))
+        return cls(fits.pop(), whole, max(each.decoder for each in blueprints))
 
     def range_for(self, values: np.ndarray) -> Range:
         guess = _range_of_type if self.decoder == 1 else _likely_range

@@ -1,44 +1,28 @@
-"""Networks by name. Checkpoints store these names, so the code behind them is free to move."""
+"""Building a network from its name in the catalog, or from the dotted path of a user's own."""
 
-import inspect
-import pkgutil
-from typing import TYPE_CHECKING, Any
+from inspect import Parameter
+from typing import Any
 
-from cnnlab.errors import UserError, unknown
+from torch import nn
 
-if TYPE_CHECKING:
-    from torch import nn
-
-NETWORKS = {
-    "cnn2block": "cnnlab.models.tutorial:cnn2block",
-    "cnn3block": "cnnlab.models.tutorial:cnn3block",
-    "mnist_cnn": "cnnlab.models.tutorial:mnist_cnn",
-    "weather_cnn": "cnnlab.models.tutorial:weather_cnn",
-    "resnet20": "cnnlab.models.residual:resnet20",
-    "se_resnet20": "cnnlab.models.residual:se_resnet20",
-    "resnet18": "cnnlab.models.residual:resnet18",
-    "densenet": "cnnlab.models.residual:densenet",
-    "speednet": "cnnlab.models.speednet:SpeedNet",
-    "pretrained": "cnnlab.models.pretrained:Pretrained",
-}
-
-
-def check_network(network: str) -> None:
-    """It is a name above, or the dotted path of the user's own class."""
-    if network not in NETWORKS and "." not in network:
-        raise unknown("model.network", network, NETWORKS)
+from cnnlab.config.model import NETWORKS, check_network
+from cnnlab.config.targets import bind, call, parameters_of
+from cnnlab.errors import UserError
 
 
 def build_network(
     network: str, image_shape: tuple[int, int, int], class_count: int, options: dict[str, Any]
-) -> "nn.Module":
-    check_network(network)
-    try:
-        build = pkgutil.resolve_name(NETWORKS.get(network, network))
-    except (ImportError, AttributeError) as error:
-        raise UserError(f"Cannot import the network {network}: {error}.") from error
-    try:
-        inspect.signature(build).bind(image_shape, class_count, **options)
-    except TypeError as error:
-        raise UserError(f"The settings under model do not fit {network}: {error}.") from error
-    return build(image_shape, class_count, **options)
+) -> nn.Module:
+    """Ours take the shape and class count first. torchvision's and timm's take `num_classes`."""
+    check_network("model.network", network)
+    bound = bind("model", options | {"_target_": NETWORKS.get(network, network)})
+    parameters = parameters_of(bound.func)
+    required = [p for p in parameters.values() if p.default is p.empty]
+    takes_only_keywords = [p.kind for p in required] == [Parameter.VAR_KEYWORD]
+    if "image_shape" not in parameters and ("num_classes" in parameters or takes_only_keywords):
+        built = call("model", bound, num_classes=class_count)
+    else:
+        built = call("model", bound, image_shape, class_count)
+    if not isinstance(built, nn.Module):
+        raise UserError(f"The network {network} gives a {type(built).__name__}, and no nn.Module.")
+    return built

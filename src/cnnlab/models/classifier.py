@@ -1,20 +1,35 @@
 """The LightningModule around every network."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
 
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
-from torch.nn import functional
+from torchmetrics import Metric
 
-from cnnlab.models.optimizers import build_optimizer
-from cnnlab.models.plain import FORMAT_VERSION, PlainClassifier
-from cnnlab.models.recipe import Recipe
+from cnnlab.batch import Batch, as_batch
+from cnnlab.config.recipe import Recipe
+from cnnlab.models.metrics import HeldOutMetrics, TrainingMetrics
+from cnnlab.models.optimizers import MakeOptimizer, build_optimizer
+from cnnlab.models.plain import PlainClassifier
+from cnnlab.models.protocols import Adaptive, as_backbone
+from cnnlab.models.schedules import OwnSchedule, RecipeSchedule, recipe_schedule
+from cnnlab.runs.checkpoint import Checkpoint, add_blueprint
+from cnnlab.runs.history import curve_name
+
+Loss = Callable[[Tensor, Tensor], Tensor]  # Logits and labels to each image's loss, or their mean.
 
 
 class Classifier(PlainClassifier, LightningModule):
-    """A `PlainClassifier` that trains by a recipe."""
+    """A `PlainClassifier` that trains, from our DataModules or from any `(images, labels)` loader.
+
+    `loss`, `optimizer` and `scheduler` replace those of the `recipe`. Without `fresh`, the caller
+    will load the weights, so none are fetched. Callbacks can monitor `train_loss`,
+    `train_accuracy`, `val_loss`, `val_accuracy` and `val_f1`.
+    """
 
     _taught: Tensor | None
 
@@ -24,96 +39,157 @@ class Classifier(PlainClassifier, LightningModule):
         classes: Sequence[str],
         image_shape: Sequence[int],
         *,
+        lr: float = 1e-3,
         recipe: Recipe | None = None,
+        loss: Loss | None = None,
+        optimizer: MakeOptimizer | None = None,
+        scheduler: OwnSchedule | Callable[..., Any] | None = None,
+        fresh: bool = True,
         **settings: Any,
     ) -> None:
+        weights = settings.pop("weights", None) if network == "pretrained" else None
         super().__init__(network, classes, image_shape, **settings)
-        self.recipe = recipe or Recipe()
-        self.scores: dict[str, float] = {}  # Of the last epoch, over all ranks.
+        self.lr, self.recipe = lr, recipe or Recipe()
+        self.save_hyperparameters({"network": network, "lr": lr, "recipe": asdict(self.recipe)})
+        smoothing = self.recipe.label_smoothing
+        self.loss = loss or nn.CrossEntropyLoss(reduction="none", label_smoothing=smoothing)
+        self.make_optimizer = optimizer
+        self.schedule = OwnSchedule(scheduler) if callable(scheduler) else scheduler
         self.compiled: Callable[[Tensor], Tensor] | None = None
-        self._sums: dict[str, Tensor] = {}
         self.register_buffer("_taught", None, persistent=False)
+
+        self.train_metrics = TrainingMetrics()
+        self.val_metrics = HeldOutMetrics(len(classes))  # Testing uses them too.
+        self.val_scores: dict[str, float] = {}  # Of this epoch, over all ranks.
+        self.confusion_matrix: Tensor | None = None  # Of the last validation; rows are true.
+        self.last_lr = lr
+
+        if fresh and network == "pretrained":
+            self.network.load_weights(weights)  # type: ignore[operator]
+        self.awaits_sample = fresh and isinstance(self.network, Adaptive)
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: str | Path,
+        map_location: torch.device | str | None = None,
+        trust: Collection[str] = (),
+        **changes: Any,
+    ) -> Self:
+        """Open a `.ckpt` file or a run folder. Lightning's own would import what the file names."""
+        checkpoint = Checkpoint.open(checkpoint_path)
+        stored = checkpoint.content.get("hyper_parameters") or checkpoint.record.config
+        if stored:
+            changes = {"lr": stored["lr"], "recipe": Recipe(**stored["recipe"])} | changes
+        return cls.from_checkpoint(checkpoint, trust, fresh=False, **changes).to(map_location)
+
+    def adapt_to(self, images: Tensor) -> None:
+        """Show a new network that asks for it a sample of the training images."""
+        if self.awaits_sample and isinstance(self.network, Adaptive):
+            with torch.no_grad(), torch.autocast(images.device.type, enabled=False):
+                self.network.adapt(self.preprocess(images))
+        self.awaits_sample = False
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        self.awaits_sample = False
+        return super().load_state_dict(*args, **kwargs)
 
     def spare_classes(self, spared: Sequence[int]) -> None:
         """Leave these classes out of the training loss, which would otherwise unlearn them."""
         taught = [n for n in range(len(self.blueprint.classes)) if n not in spared]
         self._taught = torch.tensor(taught) if spared else None
 
+    def configure_optimizers(self) -> Any:
+        dtype = torch.bfloat16 if self.trainer.precision.startswith("bf16") else torch.float32
+        optimizer = build_optimizer(self.network, self.lr, self.recipe, dtype, self.make_optimizer)
+        self._first_lr = optimizer.param_groups[-1]["lr"]
+        if self.schedule:
+            schedule = self.schedule.configure(optimizer, self.trainer)
+        else:
+            schedule = recipe_schedule(self.recipe, optimizer, self.trainer)
+        return {"optimizer": optimizer, "lr_scheduler": schedule}
+
+    def on_train_start(self) -> None:
+        for each in self.trainer.lr_scheduler_configs:
+            if isinstance(each.scheduler, RecipeSchedule):
+                each.scheduler.move_to(self.global_step)
+
     def on_train_epoch_start(self) -> None:
-        self.scores = {}
+        self.train_metrics.reset()
+        self.val_scores = {}
         self.train()  # `fit` keeps the mode that a module came in.
         self._hold_frozen(self.thaw_epoch is None or self.current_epoch < self.thaw_epoch)
-        is_fixed = self.recipe.fixed_statistics and self.blueprint.network == "pretrained"
-        if is_fixed or self._taught is not None:
-            # The head was fitted to the features that these statistics give.
-            for layer in self.network.modules():
-                if isinstance(layer, nn.BatchNorm2d) or (
-                    not is_fixed and isinstance(layer, nn.BatchNorm1d)
-                ):
-                    layer.training = False
-
-    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        trainer = self.trainer
-        per_epoch = int(trainer.num_training_batches)
-        epochs = trainer.max_epochs if trainer.max_epochs and trainer.max_epochs > 0 else 1000
-        step = self.current_epoch * per_epoch + batch_idx
-        factor = self.recipe.lr_factor(step, epochs * per_epoch, self.current_epoch)
-        for group in trainer.optimizers[0].param_groups:
-            group["lr"] = group["base_lr"] * factor
-        self.scores["lr"] = self.recipe.lr * factor
+        held: tuple[type, ...] = ()
+        if self.recipe.fixed_statistics and as_backbone(self.network):
+            held = (nn.BatchNorm2d,)  # The head was fitted to the features that these give.
+        elif self._taught is not None:
+            held = (nn.BatchNorm1d, nn.BatchNorm2d)
+        for layer in self.network.modules():
+            if isinstance(layer, held):
+                layer.training = False
 
     def training_step(self, batch: Any) -> Tensor:
-        logits = (self.compiled or self.forward)(batch.inputs)
-        self._tally("train", logits.detach(), batch)
-        labels, smoothing = batch.labels, self.recipe.label_smoothing
+        batch = as_batch(batch)
+        self.adapt_to(batch.inputs)
+        self.last_lr = self.lr * self.trainer.optimizers[0].param_groups[-1]["lr"] / self._first_lr
+        return self.training_loss(batch)
+
+    def training_loss(self, batch: Batch) -> Tensor:
+        use_compiled = self.compiled and not batch.is_features
+        logits = self.compiled(batch.inputs) if use_compiled else self.logits_of(batch)  # type: ignore[misc]
+        self.train_metrics.update(logits.detach(), batch)
+        labels = batch.labels
         if self._taught is not None:
             logits, labels = logits[:, self._taught], torch.searchsorted(self._taught, labels)
-        losses = functional.cross_entropy(
-            logits, labels, reduction="none", label_smoothing=smoothing
-        )
+        losses = self.loss(logits, labels)
         if batch.kept is not None:
-            others = labels.roll(1)
-            other_losses = functional.cross_entropy(
-                logits, others, reduction="none", label_smoothing=smoothing
-            )
-            losses = other_losses.lerp(losses, batch.kept)
+            losses = self.loss(logits, labels.roll(1)).lerp(losses, batch.kept)
         return (losses * batch.weights).sum()
 
-    def validation_step(self, batch: Any) -> None:
-        self._tally("val", self(batch.inputs), batch)
-
-    def test_step(self, batch: Any) -> None:
-        self._tally("test", self(batch.inputs), batch)
-
     def on_train_epoch_end(self) -> None:
-        self._close_tally("train")
+        self._log_curves(self.train_metrics.scalars("train") | {"lr": self.last_lr})
+
+    def epoch_scores(self) -> dict[str, float]:
+        """The figures of the epoch that is ending. Every rank must ask for them."""
+        train = _computed(self.train_metrics.scalars("train"))
+        return {"lr": self.last_lr} | train | self.val_scores
+
+    def on_validation_epoch_start(self) -> None:
+        self.val_metrics.reset()
+
+    def validation_step(self, batch: Any) -> None:
+        batch = as_batch(batch)
+        self.val_metrics.update(self.logits_of(batch), batch)
 
     def on_validation_epoch_end(self) -> None:
-        self._close_tally("val")
+        self.confusion_matrix = self.val_metrics.confusion_matrix.compute()
+        self.val_scores = _computed(self.val_metrics.scalars("val"))
+        self._log_curves(self.val_metrics.scalars("val"))
+
+    def on_test_epoch_start(self) -> None:
+        self.val_metrics.reset()
+
+    def test_step(self, batch: Any) -> None:
+        batch = as_batch(batch)
+        self.val_metrics.update(self.predict_batch(batch).final, batch)
 
     def on_test_epoch_end(self) -> None:
-        self._close_tally("test")
+        self.log_dict(self.val_metrics.scalars("test"))
 
-    def _tally(self, side: str, logits: Tensor, batch: Any) -> None:
-        """Sum the plain loss and the hits on the device: reading them would stall a GPU."""
-        hits = logits.argmax(1) == batch.labels
-        losses = functional.cross_entropy(logits, batch.labels, reduction="none")
-        sums = (torch.stack([losses, hits, torch.ones_like(losses)]) * (batch.weights > 0)).sum(1)
-        self._sums[side] = self._sums.get(side, 0) + sums
-
-    def _close_tally(self, side: str) -> None:
-        """Turn a side's sums into means over its images."""
-        if side in self._sums:
-            loss, hits, count = self.trainer.strategy.reduce(
-                self._sums.pop(side), reduce_op="sum"
-            ).tolist()
-            self.scores |= {f"{side}_loss": loss / count, f"{side}_accuracy": hits / count}
-            self.log_dict({k: v for k, v in self.scores.items() if k.startswith(side)})
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        dtype = torch.bfloat16 if self.trainer.precision.startswith("bf16") else torch.float32
-        return build_optimizer(self.network, self.recipe, dtype)
+    def predict_step(self, batch: Any) -> Tensor:
+        """(N, classes) probabilities, with the checkpoint's temperature and TTA."""
+        batch = as_batch(batch)
+        return self.predict_batch(batch).final.exp()[batch.weights > 0]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        own = {"format": FORMAT_VERSION, "blueprint": dict(vars(self.blueprint))}
-        checkpoint["cnnlab"] = checkpoint.get("cnnlab", {}) | own
+        add_blueprint(checkpoint, self.blueprint)
+
+    def _log_curves(self, scores: dict[str, Any]) -> None:
+        """Loggers get them by epoch. Callbacks also get them under names that suit a file's."""
+        curves = {curve_name(name): score for name, score in scores.items()}
+        self.log_dict(curves | {"step": float(self.current_epoch + 1)}, sync_dist=True)
+        self.log_dict({k: v for k, v in scores.items() if k not in curves}, logger=False)
+
+
+def _computed(metrics: dict[str, Metric]) -> dict[str, float]:
+    return {name: metric.compute().item() for name, metric in metrics.items()}

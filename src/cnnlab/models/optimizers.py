@@ -1,15 +1,19 @@
 """Fused optimisers for a recipe, and Muon for convolutions, which torch's own does not take."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from cnnlab.config.recipe import Recipe
+from cnnlab.config.targets import call
 from cnnlab.models.freezing import weighted_layers
-from cnnlab.models.recipe import Recipe
 
+MakeOptimizer = Callable[..., torch.optim.Optimizer]  # Takes the parameter groups.
 _DEPTH_BANDS = 6
 
 
@@ -59,24 +63,20 @@ def _orthogonalize(matrix: Tensor) -> Tensor:
 
 
 def build_optimizer(
-    network: nn.Module, recipe: Recipe, dtype: torch.dtype
+    network: nn.Module,
+    lr: float,
+    recipe: Recipe,
+    dtype: torch.dtype,
+    own: MakeOptimizer | None = None,
 ) -> torch.optim.Optimizer:
-    """Each group's `base_lr` is what the schedule scales. Muon does its algebra in `dtype`."""
-    layers = list(weighted_layers(network).values())
-    grouped = defaultdict(list)
-    for position, layer in enumerate(layers):
-        is_head = layer is layers[-1]
-        bands_below_head = -(-(len(layers) - 1 - position) * _DEPTH_BANDS // len(layers))
-        for weight in layer.parameters(recurse=False):
-            muon = recipe.optimizer == "muon" and weight.ndim > 1 and not is_head
-            lr = recipe.lr * recipe.layer_decay**bands_below_head
-            lr *= recipe.adam_ratio if recipe.optimizer == "muon" and not muon else 1
-            grouped[lr, recipe.weight_decay if weight.ndim > 1 else 0, muon].append(weight)
-    groups: list[dict[str, Any]] = [
-        {"params": weights, "lr": lr, "base_lr": lr, "weight_decay": decay, "muon": muon}
-        for (lr, decay, muon), weights in grouped.items()
-    ]
+    """The recipe's optimiser, or the user's `own`. Muon does its algebra in `dtype`."""
     optimizer: torch.optim.Optimizer
+    if own:
+        # Its own weight decay, if it was given one, holds for the weights that decay at all.
+        decay = getattr(own, "keywords", {}).get("weight_decay", recipe.weight_decay)
+        groups = _groups(network, lr, replace(recipe, optimizer="sgd", weight_decay=decay))
+        return call("optimizer", own, groups)
+    groups = _groups(network, lr, recipe)
     if recipe.optimizer == "muon":
         optimizer = Muon(groups, recipe, dtype)
     elif recipe.optimizer == "sgd":
@@ -91,3 +91,21 @@ def build_optimizer(
     # Muon needs fp16 gradients already unscaled, and Lightning will not clip them otherwise.
     optimizer._step_supports_amp_scaling = False
     return optimizer
+
+
+def _groups(network: nn.Module, peak_lr: float, recipe: Recipe) -> list[dict[str, Any]]:
+    """The weights, gathered by their rate, their decay and whether Muon takes them."""
+    layers = list(weighted_layers(network).values())
+    grouped = defaultdict(list)
+    for position, layer in enumerate(layers):
+        is_head = layer is layers[-1]
+        bands_below_head = math.ceil((len(layers) - 1 - position) * _DEPTH_BANDS / len(layers))
+        for weight in layer.parameters(recurse=False):
+            muon = recipe.optimizer == "muon" and weight.ndim > 1 and not is_head
+            lr = peak_lr * recipe.layer_decay**bands_below_head
+            lr *= recipe.adam_ratio if recipe.optimizer == "muon" and not muon else 1
+            grouped[lr, recipe.weight_decay if weight.ndim > 1 else 0, muon].append(weight)
+    return [
+        {"params": weights, "lr": lr, "weight_decay": decay, "muon": muon}
+        for (lr, decay, muon), weights in grouped.items()
+    ]

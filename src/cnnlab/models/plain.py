@@ -1,84 +1,82 @@
 """A network with its preprocessing. Predicting needs no more, so it never waits for Lightning."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from cnnlab.errors import UserError, check_flag
+from cnnlab.batch import Batch
+from cnnlab.config.model import ModelSettings
+from cnnlab.config.trust import refuse_foreign_code
+from cnnlab.errors import UserError
 from cnnlab.models.catalog import build_network
-from cnnlab.models.freezing import Freeze, layers_to_freeze
+from cnnlab.models.freezing import Freeze, layers_to_freeze, weighted_layers
+from cnnlab.models.protocols import as_backbone
 from cnnlab.models.tutorial import imitate_keras
+from cnnlab.runs.blueprint import Blueprint
+from cnnlab.runs.checkpoint import Checkpoint
 
-FORMAT_VERSION = 2
 
+class Predictions(NamedTuple):
+    """(N, classes) calibrated log-probabilities."""
 
-@dataclass
-class Blueprint:
-    """Plain data that rebuilds a classifier and its preprocessing. Checkpoints store it."""
+    plain: Tensor  # From each image as it is.
+    final: Tensor  # With test-time augmentation, if the model has any.
 
-    network: str
-    classes: list[str]
-    image_shape: list[int]  # height, width, channels
-    options: dict[str, Any] = field(default_factory=dict)
-    crop: int = 0
-    standardize: bool = False
-    symmetric: bool = False  # Pixels in [-1, 1] rather than [0, 1].
-    keras: bool = False
-    mirror: bool = False  # Whether a mirrored image is still of its class.
-    tta: bool | str = False
-    temperature: float = 1.0
-    # How a file becomes pixels; see `data.rendering.Rendering`.
-    fit: str = "squash"
-    intensity_range: list[float] | None = None
-    decoder: int = 2
+    def of(self, which: Any) -> "Predictions":
+        return Predictions(self.plain[which], self.final[which])
 
 
 class PlainClassifier(nn.Module):
-    """Takes (N, C, H, W) images in [0, 1] and gives logits. Unknown keywords go to the network."""
+    """Takes (N, C, H, W) images in [0, 1] and gives logits.
+
+    Keywords that are fields of `Blueprint` set those, and the others go to the network.
+    """
 
     def __init__(
-        self,
-        network: str,
-        classes: Sequence[str],
-        image_shape: Sequence[int],
-        *,
-        crop: int = 0,
-        standardize: bool = False,
-        symmetric: bool = False,
-        keras: bool = False,
-        mirror: bool = False,
-        tta: bool | str = False,
-        temperature: float = 1.0,
-        fit: str = "squash",
-        intensity_range: list[float] | None = None,
-        decoder: int = 2,
-        **options: Any,
+        self, network: str, classes: Sequence[str], image_shape: Sequence[int], **settings: Any
     ) -> None:
         super().__init__()
-        check_flag("model.symmetric", symmetric)
-        check_flag("model.keras", keras)
-        height, width, channels = image_shape
-        self.blueprint = Blueprint(
-            network, list(classes), [height, width, channels], options,
-            crop, standardize, symmetric, keras, mirror, tta, temperature,
-            fit, intensity_range, decoder,
-        )  # fmt: skip
+        own = {
+            each.name: settings.pop(each.name)
+            for each in fields(Blueprint)
+            if each.name in settings
+        }
+        ModelSettings.check_values(own)
+        self.blueprint = Blueprint(network, list(classes), list(image_shape), settings, **own)
+        (height, width, channels), crop = image_shape, self.blueprint.crop
         self.network = build_network(
-            network, (crop or height, crop or width, channels), len(classes), options
+            network, (crop or height, crop or width, channels), len(classes), settings
         )
-        if keras:
+        if self.blueprint.keras:
             imitate_keras(self.network)
         self.network.to(memory_format=torch.channels_last)
         self.frozen: list[str] = []
         self.thaw_epoch: int | None = None
 
     @classmethod
-    def from_blueprint(cls, blueprint: dict[str, Any], **changes: Any) -> Self:
-        arguments = blueprint | changes
-        return cls(**arguments.pop("options"), **arguments)
+    def from_checkpoint(
+        cls, checkpoint: Checkpoint, trust: Collection[str] = (), **changes: Any
+    ) -> Self:
+        """The trained classifier. Code that is not shipped loads only if `trust` names it."""
+        arguments = vars(checkpoint.blueprint) | changes
+        network, options = arguments["network"], arguments.pop("options")
+        refuse_foreign_code({"model": options | {"network": network}}, trust, checkpoint.path)
+        with torch.random.fork_rng(devices=[]):
+            classifier = cls(**options, **arguments)
+        state = checkpoint.content["state_dict"].items()  # A loss may have added its own.
+        try:
+            classifier.network.load_state_dict(
+                {key.removeprefix("network."): v for key, v in state if key.startswith("network.")}
+            )
+        except RuntimeError as error:
+            raise UserError(
+                f"The weights in {checkpoint.path} do not fit the network {network}."
+            ) from error
+        return classifier.eval()
 
     @property
     def pixels_per_image(self) -> int:
@@ -93,20 +91,53 @@ class PlainClassifier(nn.Module):
             images = images[:, :, top : top + crop, left : left + crop]
         if self.blueprint.standardize:
             centred = images - images.mean((1, 2, 3), keepdim=True)
-            floor = (
-                images.shape[1] * images.shape[2] * images.shape[3]
-            ) ** -0.5  # For flat images.
-            images = centred / centred.square().mean((1, 2, 3), keepdim=True).sqrt().clamp(
-                min=floor
-            )
+            floor = (images.shape[1] * images.shape[2] * images.shape[3]) ** -0.5  # If it is flat.
+            deviation = centred.square().mean((1, 2, 3), keepdim=True).sqrt()
+            images = centred / deviation.clamp(min=floor)
         elif self.blueprint.symmetric:
             images = images * 2 - 1
         return images.contiguous(memory_format=torch.channels_last)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        if inputs.ndim == 2:  # Features that the frozen backbone gave earlier.
-            return self.network.get_submodule("head")(inputs)
-        return self.network(self.preprocess(inputs)).float()
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(self.preprocess(images)).float()
+
+    def embed(self, images: Tensor) -> Tensor:
+        """(N, width) features: what the head, the last layer with weights, takes."""
+        if backbone := as_backbone(self.network):
+            return backbone.embed(self.preprocess(images))
+        taken: list[Tensor] = []
+        head = list(weighted_layers(self.network).values())[-1]
+        with head.register_forward_pre_hook(lambda _, inputs: taken.append(inputs[0])):
+            self(images)
+        return taken[-1].flatten(1)
+
+    def logits_of(self, batch: Batch) -> Tensor:
+        if batch.is_features:
+            return self.network.get_submodule("head")(batch.inputs).float()
+        return self(batch.inputs)
+
+    def predict(self, images: Tensor) -> Predictions:
+        blueprint, views = self.blueprint, [images]
+        if blueprint.tta == "full" or (blueprint.tta and not blueprint.mirror):
+            padded = functional.pad(images, (1, 1, 1, 1), "replicate")
+            views += [padded[:, :, :-2, :-2], padded[:, :, 2:, 2:]]
+        if blueprint.tta and blueprint.mirror:
+            views += [view.flip(3) for view in views]
+        logits = [self(view) for view in views]
+        return self._calibrated(logits[0], torch.stack(logits, 1).mean(1))
+
+    def predict_batch(self, batch: Batch) -> Predictions:
+        """Cached features have only the one view."""
+        if batch.is_features:
+            logits = self.logits_of(batch)
+            return self._calibrated(logits, logits)
+        return self.predict(batch.inputs)
+
+    def _calibrated(self, plain: Tensor, final: Tensor) -> Predictions:
+        temperature = self.blueprint.temperature
+        return Predictions(
+            (plain / temperature).log_softmax(1), (final / temperature).log_softmax(1)
+        )
 
     def freeze_layers(self, freeze: Freeze, thaw_epoch: int | None = None) -> None:
         self.frozen, self.thaw_epoch = layers_to_freeze(self.network, freeze), thaw_epoch

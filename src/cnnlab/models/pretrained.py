@@ -13,10 +13,10 @@ from huggingface_hub.errors import HfHubHTTPError
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cnnlab.config.data import sides_of
 from cnnlab.console import console
 from cnnlab.errors import UserError, unknown
 from cnnlab.models.layers import Head
-from cnnlab.names import sides_of
 
 
 def backbone_settings(name: str) -> Any:
@@ -43,7 +43,7 @@ def _cached_weights(repository: str) -> str | None:
     return next((file for file in found if isinstance(file, str)), None)
 
 
-def _knock(repository: str | None) -> None:
+def _check_hub_answers(repository: str | None) -> None:
     """Raise at once if the hub is out of reach: a download would keep retrying for a minute."""
     if repository:
         url = huggingface_hub.hf_hub_url(repository, "model.safetensors")
@@ -103,7 +103,7 @@ class Pretrained(nn.Module):
         try:
             if not local:
                 console.print(f"Fetching the weights of {self.name}")
-                _knock(repository)
+                _check_hub_answers(repository)
             overlay = {"file": os.fspath(local), "custom_load": False} if local else None
             self.backbone = timm.create_model(
                 self.name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay
@@ -116,6 +116,7 @@ class Pretrained(nn.Module):
                 f" {_why_not_downloaded(error)} a local file with"
                 " model.weights=FILE, or train from scratch with model=speednet."
             ) from error
+        self.to(memory_format=torch.channels_last)
 
     def embed(self, images: Tensor) -> Tensor:
         if images.shape[2:] != self.size:

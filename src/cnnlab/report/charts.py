@@ -1,6 +1,6 @@
 """The charts of a run, as PNG."""
 
-from typing import Any
+from collections.abc import Callable
 
 import matplotlib
 import numpy as np
@@ -8,26 +8,26 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from cnnlab.report.canvas import COLOURS, STYLE, name_ticks, new_axes, to_png
+from cnnlab.runs.metrics import DataSummary, Metrics
 
-Metrics = dict[str, Any]
 _TIER_COLOURS = {"strong": "#17753f", "middling": "#d49a1a", "weak": "#c0322b"}
 _MOST_NAMED = 30
 
 
-def draw_charts(metrics: Metrics) -> dict[str, bytes]:
-    test, history = metrics.get("test"), metrics.get("history", [])
-    wanted = {
-        "class_counts": (_class_counts, not test),
-        "loss_curve": (lambda m: _curve(m, "loss"), history),
-        "accuracy_curve": (lambda m: _curve(m, "accuracy"), history),
-        "confusion_matrix": (_confusion_matrix, test),
-        "per_class": (_per_class, test),
-        "reliability": (_reliability, test),
-        "coverage": (_coverage, test),
-        "robustness": (_robustness, metrics.get("robustness")),
-        "stages": (_stages, any("stage" in entry for entry in history)),
-    }
+def draw_charts(metrics: DataSummary) -> dict[str, bytes]:
     with matplotlib.rc_context(STYLE):
+        if not isinstance(metrics, Metrics):
+            return {"class_counts": to_png(_class_counts(metrics))}
+        wanted: dict[str, tuple[Callable[[Metrics], Axes], object]] = {
+            "loss_curve": (lambda m: _curve(m, "loss"), metrics.history),
+            "accuracy_curve": (lambda m: _curve(m, "accuracy"), metrics.history),
+            "confusion_matrix": (_confusion_matrix, True),
+            "per_class": (_per_class, True),
+            "reliability": (_reliability, True),
+            "coverage": (_coverage, True),
+            "robustness": (_robustness, metrics.robustness),
+            "stages": (_stages, any(entry.stage for entry in metrics.history)),
+        }
         return {name: to_png(draw(metrics)) for name, (draw, applies) in wanted.items() if applies}
 
 
@@ -39,8 +39,8 @@ def _bars(title: str, xlabel: str, names: list[str], classes: list[str]) -> Axes
     return axes
 
 
-def _class_counts(metrics: Metrics) -> Axes:
-    classes, counts = metrics["classes"], np.array(list(metrics["class_counts"].values()))
+def _class_counts(metrics: DataSummary) -> Axes:
+    classes, counts = metrics.classes, np.array(list(metrics.class_counts.values()))
     order = np.argsort(-counts.sum(0), kind="stable")
     is_cut = len(order) > _MOST_NAMED
     shown = np.r_[order[: _MOST_NAMED // 2], order[-_MOST_NAMED // 2 :]] if is_cut else order
@@ -50,7 +50,7 @@ def _class_counts(metrics: Metrics) -> Axes:
         [classes[n] for n in shown],
         classes,
     )
-    for row, side in enumerate(metrics["class_counts"]):
+    for row, side in enumerate(metrics.class_counts):
         axes.barh(
             range(len(shown)),
             counts[row, shown],
@@ -67,14 +67,11 @@ def _curve(metrics: Metrics, measure: str) -> Axes:
     for colour, side, label in zip(
         COLOURS, ("train", "val"), ("training", "validation"), strict=False
     ):
-        points = [
-            (e["epoch"], e[f"{side}_{measure}"])
-            for e in metrics["history"]
-            if f"{side}_{measure}" in e
-        ]
+        values = ((entry.epoch, getattr(entry, f"{side}_{measure}")) for entry in metrics.history)
+        points = [(epoch, value) for epoch, value in values if value is not None]
         if points:
             axes.plot(*zip(*points, strict=True), ".-", color=colour, label=label)
-    axes.axvline(metrics["best_epoch"], color="#8b93a1", linestyle=":", label="checkpoint kept")
+    axes.axvline(metrics.best_epoch or 0, color="#8b93a1", linestyle=":", label="checkpoint kept")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if measure == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -83,14 +80,14 @@ def _curve(metrics: Metrics, measure: str) -> Axes:
 
 
 def _confusion_matrix(metrics: Metrics) -> Axes:
-    classes, matrix = metrics["classes"], np.array(metrics["test"]["confusion_matrix"])
+    classes, matrix = metrics.classes, np.array(metrics.test.confusion_matrix)
     title, shown = "Confusion matrix", np.arange(len(classes))
     if len(classes) > 20:  # More cannot be read, so show where the mistakes are.
         mistakes = matrix.sum(0) + matrix.sum(1) - 2 * matrix.diagonal()
         pairs = [
-            classes.index(pair[key])
-            for pair in metrics["test"]["confused_pairs"]
-            for key in ("label", "predicted")
+            classes.index(name)
+            for pair in metrics.test.confused_pairs
+            for name in (pair["label"], pair["predicted"])
         ]
         shown = np.array(
             list(dict.fromkeys([*pairs, *np.argsort(-mistakes, kind="stable")[:20]]))[:20]
@@ -113,19 +110,19 @@ def _confusion_matrix(metrics: Metrics) -> Axes:
 
 
 def _per_class(metrics: Metrics) -> Axes:
-    scored = {name: e for name, e in metrics["test"]["per_class"].items() if e["support"]}
-    names = sorted(scored, key=lambda name: -scored[name]["recall"])[-_MOST_NAMED:]
+    scored = {name: e for name, e in metrics.test.per_class.items() if e["support"]}
+    names = sorted(scored, key=lambda name: -(scored[name]["recall"] or 0))[-_MOST_NAMED:]
     title = (
         "Classes, strongest first"
         if len(names) == len(scored)
         else f"The {len(names)} weakest classes"
     )
-    axes = _bars(title, "recall: strong over 90%, weak under 80%", names, metrics["classes"])
+    axes = _bars(title, "recall: strong over 90%, weak under 80%", names, metrics.classes)
     entries = [scored[name] for name in names]
     axes.barh(
         range(len(names)),
-        [e["recall"] for e in entries],
-        color=[_TIER_COLOURS[e["tier"]] for e in entries],
+        [e["recall"] or 0 for e in entries],
+        color=[_TIER_COLOURS[str(e["tier"])] for e in entries],
     )
     for row, e in enumerate(entries):
         axes.text(
@@ -149,7 +146,7 @@ def _as_percentages(axes: Axes) -> Axes:
 def _reliability(metrics: Metrics) -> Axes:
     axes, bins = (
         new_axes("Accuracy at each confidence", "confidence (larger dots hold more images)"),
-        metrics["test"]["reliability"],
+        metrics.test.reliability,
     )
     counts = np.array([b["count"] for b in bins])
     axes.plot([0, 1], [0, 1], ":", color="#8b93a1", label="perfectly calibrated")
@@ -166,7 +163,7 @@ def _reliability(metrics: Metrics) -> Axes:
 def _coverage(metrics: Metrics) -> Axes:
     axes, points = (
         new_axes("Accuracy against coverage", "share of images answered, most confident first"),
-        metrics["test"]["coverage"],
+        metrics.test.coverage,
     )
     axes.plot(
         [p["coverage"] for p in points], [p["accuracy"] for p in points], ".-", color=COLOURS[0]
@@ -176,7 +173,8 @@ def _coverage(metrics: Metrics) -> Axes:
 
 
 def _robustness(metrics: Metrics) -> Axes:
-    axes, found = new_axes("Accuracy on spoiled images", size=(7, 3.6)), metrics["robustness"]
+    axes, found = new_axes("Accuracy on spoiled images", size=(7, 3.6)), metrics.robustness
+    assert found is not None
     for colour, (name, effect) in zip(COLOURS, found["effects"].items(), strict=False):
         axes.plot(
             ["clean", "mild", "medium", "severe"],
@@ -191,11 +189,11 @@ def _robustness(metrics: Metrics) -> Axes:
 
 
 def _stages(metrics: Metrics) -> Axes:
-    stages = [entry for entry in metrics["history"] if "stage" in entry]
-    start = (metrics["before"] or {}).get("val_corruptions")
-    table = ([start] if start else []) + [entry["corruptions"] for entry in stages]
+    stages = [entry for entry in metrics.history if entry.stage]
+    start = metrics.before.get("val_corruptions") if metrics.before else None
+    table = ([start] if start else []) + [entry.corruptions or {} for entry in stages]
     changes = 100 * np.diff([list(row.values()) for row in table], axis=0)
-    trained = [entry["stage"] for entry in stages][len(stages) - len(changes) :]
+    trained = [str(entry.stage) for entry in stages][len(stages) - len(changes) :]
     axes = new_axes(
         "Points of validation accuracy gained (blue) and forgotten (red)",
         "scored on",

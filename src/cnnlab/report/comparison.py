@@ -6,18 +6,14 @@ import matplotlib
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from cnnlab.analysis.leaderboard import Board, Entry
 from cnnlab.console import console, print_table
 from cnnlab.report.canvas import COLOURS, STYLE, new_axes, to_png
 from cnnlab.report.page import render
 from cnnlab.report.tables import Table
+from cnnlab.runs.leaderboard import Board, Entry
 from cnnlab.spreadsheet import write_csv
 
-_FIGURES = {
-    "val_accuracy": ("val", "accuracy"),
-    "test_accuracy": ("test", "accuracy"),
-    "seconds": ("seconds", "total"),
-}
+_FIGURES = ("val_accuracy", "test_accuracy", "seconds")
 
 
 def write_comparison(boards: list[Board], unfinished: dict[str, str], folder: Path) -> None:
@@ -38,11 +34,7 @@ def write_comparison(boards: list[Board], unfinished: dict[str, str], folder: Pa
     lines = [
         [
             *(board.title, place, *(entry.settings.get(key) for key in keys), len(entry.runs)),
-            *(
-                value
-                for figure in _FIGURES.values()
-                for value in entry.figure(*figure) or (None, None)
-            ),
+            *(value for figure in _FIGURES for value in entry.figure(figure) or (None, None)),
             "; ".join(run.name for run in entry.runs),
         ]
         for board in boards
@@ -73,11 +65,11 @@ def _draw_curves(entries: list[Entry]) -> list[bytes]:
             )
             for colour, entry in zip(COLOURS, entries, strict=False):
                 for run in entry.runs:
-                    history = run.metrics["history"]
-                    steps = np.cumsum([1 if against == "epoch" else e["seconds"] for e in history])
+                    history = run.metrics.history
+                    steps = np.cumsum([1 if against == "epoch" else e.seconds for e in history])
                     axes.plot(
                         steps,
-                        [e.get("val_accuracy", np.nan) for e in history],
+                        [np.nan if e.val_accuracy is None else e.val_accuracy for e in history],
                         ".-",
                         color=colour,
                         lw=1.2,
@@ -91,7 +83,7 @@ def _draw_curves(entries: list[Entry]) -> list[bytes]:
 
 def _places(board: Board) -> list[tuple[str, Entry]]:
     return [
-        (str(n) if entry.figure("val", "accuracy") else "", entry)
+        (str(n) if entry.figure("val_accuracy") else "", entry)
         for n, entry in enumerate(board.entries, 1)
     ]
 
@@ -100,7 +92,7 @@ def _table(board: Board) -> Table:
     keys = list(board.entries[0].settings)
 
     def accuracy(entry: Entry, side: str) -> str:
-        mean, spread = entry.figure(side, "accuracy") or (None, None)
+        mean, spread = entry.figure(f"{side}_accuracy") or (None, None)
         return (
             "n/a"
             if mean is None
@@ -115,7 +107,7 @@ def _table(board: Board) -> Table:
                 or [entry.runs[0].name]
             ),
             *(str(len(entry.runs)), accuracy(entry, "val"), accuracy(entry, "test")),
-            f"{entry.figure('seconds', 'total')[0]:.1f}",  # type: ignore[index]
+            f"{entry.figure('seconds')[0]:.1f}",  # type: ignore[index]
         ]
         for place, entry in _places(board)
     ]

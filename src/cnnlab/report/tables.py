@@ -1,35 +1,36 @@
 """The tables that the terminal and TensorBoard share, as a header and rows of text."""
 
-from typing import Any
+from cnnlab.runs.metrics import ClassScores, Layer, Means, Scores
 
 Table = tuple[list[str], list[list[str]]]
-_MEASURES = ("precision", "recall", "f1")
 
 
 def percent(share: float | None, digits: int = 1) -> str:
     return "n/a" if share is None else f"{share:.{digits}%}"
 
 
-def layer_table(layers: list[dict[str, Any]]) -> Table:
+def layer_table(layers: list[Layer]) -> Table:
     rows = [[r["name"], r["kind"], r["output"], f"{r['parameters']:,}", r["state"]] for r in layers]
     return ["layer", "kind", "output", "parameters", ""], rows
 
 
-def class_table(test: dict[str, Any], most: int) -> Table:
+def class_table(test: Scores, most: int) -> Table:
     """Every class, or the `most` weakest."""
-    entries = list(test["per_class"].items())
+    entries, first = list(test.per_class.items()), "class"
     if len(entries) > most:
-        entries = sorted((e for e in entries if e[1]["support"]), key=lambda e: e[1]["recall"])[
-            :most
-        ]
-    total = sum(entry["support"] for entry in test["per_class"].values())
-    entries += [
-        (f"{mean} mean", test[mean] | {"support": total, "tier": ""})
-        for mean in ("macro", "weighted")
-    ]
-    rows = [
-        [name, *(percent(e[m]) for m in _MEASURES), f"{e['support']:,}", e["tier"] or ""]
-        for name, e in entries
-    ]
-    first = "class" if len(test["per_class"]) <= most else f"weakest {most} classes"
+        scored = (pair for pair in entries if pair[1]["support"])
+        entries = sorted(scored, key=lambda pair: pair[1]["recall"] or 0)[:most]
+        first = f"weakest {most} classes"
+    rows = [[name, *_measures(e), f"{e['support']:,}", e["tier"] or ""] for name, e in entries]
+    for name, means in (("macro mean", test.macro), ("weighted mean", test.weighted)):
+        rows.append([name, *_measures(means), f"{test.images:,}", ""])
     return [first, "precision", "recall", "F1", "support", ""], rows
+
+
+def confusion_table(matrix: list[list[int]], classes: list[str]) -> Table:
+    rows = [[name, *map(str, row)] for name, row in zip(classes, matrix, strict=True)]
+    return ["true class", *classes], rows
+
+
+def _measures(scores: ClassScores | Means) -> list[str]:
+    return [percent(scores["precision"]), percent(scores["recall"]), percent(scores["f1"])]

@@ -1,86 +1,72 @@
-"""A run's TensorBoard events. Written at once, so that a full disk is an error and not a hang."""
+"""What TensorBoard needs beyond the calls that all loggers have."""
 
+import io
 import re
-import struct
-import time
 from pathlib import Path
-from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event
+from lightning.pytorch.loggers import TensorBoardLogger
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
-from torch.utils.tensorboard.summary import scalar, text
 
-from cnnlab.report.tables import Table, class_table, layer_table
+from cnnlab.atomic import write_atomically
+from cnnlab.config.setting import Node
+from cnnlab.report.tables import Table
+from cnnlab.runs.folder import EVENT_FILES
+from cnnlab.runs.history import curve_names
 
-_PATTERN = "events.out.tfevents.*.cnnlab"
 _EVERYDAY = ("batch_size", "data", "epochs", "lr", "model", "recipe", "seed")
-_CURVES = ("train_loss", "train_accuracy", "val_loss", "val_accuracy", "lr")
+_RESULTS = re.compile(
+    r"test/(accuracy|loss|f1)|best/val_accuracy|(figures|_hparams_)/.*|(classes|model)/text_summary"
+)
 
 
-class EventFile:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def restart(self, history: list[dict[str, Any]]) -> None:
-        """Replace the events with this history, so that a resumed run has one unbroken curve."""
-        for file in self.folder.glob(_PATTERN):
+def forget_replaced_events(folder: Path) -> None:
+    """Drop the curves and results that a run is about to log again. What callbacks logged stays."""
+    curves = curve_names()
+    (folder / TensorBoardLogger.NAME_HPARAMS_FILE).unlink(missing_ok=True)
+    for file in folder.glob(EVENT_FILES):
+        kept, has_values = io.BytesIO(), False
+        for event in LegacyEventFileLoader(str(file)).Load():
+            tags = [value.tag for value in event.summary.value]
+            if not any(tag in curves or _RESULTS.fullmatch(tag) for tag in tags):
+                RecordWriter(kept).write(event.SerializeToString())
+                has_values |= bool(tags)
+        if has_values:
+            write_atomically(file, kept.getbuffer())
+        else:
             file.unlink()
-        with (self.folder / _PATTERN.replace("*", str(time.time_ns()))).open("wb") as stream:
-            RecordWriter(stream).write(
-                Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString()
-            )
-        for entry in history:
-            self.add_epoch(entry)
-
-    def add_epoch(self, entry: dict[str, Any]) -> None:
-        curves = [scalar(name.replace("_", "/"), entry[name]) for name in _CURVES if name in entry]
-        self._append(curves, entry["epoch"], entry["time"])
-
-    def finish(
-        self, settings: dict[str, Any], metrics: dict[str, Any], figures: dict[str, bytes]
-    ) -> None:
-        history, test = metrics.get("history", []), metrics["test"]
-        self.restart(history)
-        # The HPARAMS tab opens with the first few names of the alphabet, so the rest get a prefix.
-        simple = {
-            key if key in _EVERYDAY else f"set/{key}": v if isinstance(v, int | float) else str(v)
-            for key, v in settings.items()
-        }
-        summaries = [
-            hparams_pb(simple),
-            scalar("test/accuracy", test["accuracy"]),
-            scalar("test/loss", test["loss"]),
-        ]
-        if metrics["val"]:
-            summaries.append(scalar("best/val_accuracy", metrics["val"]["accuracy"]))
-        summaries.append(text("classes", _markdown(class_table(test, most=100))))
-        summaries.append(text("model", _markdown(layer_table(metrics["layers"]))))
-        for name, png in figures.items():
-            width, height = struct.unpack(">II", png[16:24])
-            image = Summary.Image(
-                height=height, width=width, colorspace=3, encoded_image_string=png
-            )
-            summaries.append(Summary(value=[Summary.Value(tag=f"figures/{name}", image=image)]))
-        self._append(summaries, len(history), time.time())
-
-    def _append(self, summaries: list[Any], step: int, when: float) -> None:
-        with max(self.folder.glob(_PATTERN)).open("ab") as stream:
-            for summary in summaries:
-                RecordWriter(stream).write(
-                    Event(wall_time=when, step=step, summary=summary).SerializeToString()
-                )
 
 
-def _markdown(table: Table) -> str:
+def add_hparams(logger: TensorBoardLogger, settings: Node) -> None:
+    """Lightning's call would fix the tab's columns to those of whichever run is read first."""
+    # The tab opens with the first few names of the alphabet, so the rest get a prefix.
+    simple = {
+        key if key in _EVERYDAY else f"set/{key}": v if isinstance(v, int | float) else str(v)
+        for key, v in settings.items()
+    }
+    _add(logger, hparams_pb(simple), step=0)
+
+
+def add_png(
+    logger: TensorBoardLogger, tag: str, png: bytes, size: tuple[int, int], step: int
+) -> None:
+    """`add_image` would encode it again, which takes as long as drawing the report."""
+    image = Summary.Image(width=size[0], height=size[1], colorspace=3, encoded_image_string=png)
+    _add(logger, Summary(value=[Summary.Value(tag=tag, image=image)]), step)
+
+
+def markdown(table: Table) -> str:
     header, rows = table
 
-    def line(cells: list[str]) -> str:  # Character references keep a name from acting as Markdown.
-        return (
-            "|"
-            + "|".join(re.sub(r"[^\w ,.%]|_", lambda m: f"&#{ord(m[0])};", cell) for cell in cells)
-            + "|"
-        )
+    def line(cells: list[str]) -> str:
+        # Character references keep a name from acting as Markdown.
+        safe = (re.sub(r"[^\w ,.%]|_", lambda m: f"&#{ord(m[0])};", cell) for cell in cells)
+        return f"|{'|'.join(safe)}|"
 
     return "\n".join([line(header), "|" + "---|" * len(header), *map(line, rows)])
+
+
+def _add(logger: TensorBoardLogger, summary: Summary, step: int) -> None:
+    logger.experiment._get_file_writer().add_summary(summary, step)  # As Lightning itself does.

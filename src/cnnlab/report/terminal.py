@@ -1,33 +1,35 @@
 """What a run prints: the data that it found, the model, and the results."""
 
-from pathlib import Path
 from typing import Any
 
 from cnnlab.console import console, print_table
 from cnnlab.report.tables import class_table, layer_table, percent
+from cnnlab.runs.folder import RunFolder
+from cnnlab.runs.metrics import DataSummary, Layer
 
 _MOST_ROWS = 25
 
 
-def print_data(data: dict[str, Any]) -> None:
-    classes, counts = data["classes"], data["counts"]
+def print_data(data: DataSummary) -> None:
+    classes, counts = data.classes, data.counts
     sizes = ", ".join(f"{count:,} {side}" for side, count in counts.items() if count)
     console.print(
-        f"Data: {len(classes):,} classes; {sizes} images of"
-        f" {'x'.join(map(str, data['image_shape']))}"
+        f"Data: {len(classes):,} classes; {sizes} images of {'x'.join(map(str, data.image_shape))}"
     )
-    if data["layout"]:
-        console.print(f"Layout: {data['layout']}")
+    if data.layout:
+        console.print(f"Layout: {data.layout}")
         sides = [side for side in counts if counts[side]]
-        rows = [
-            [name, *(data["class_counts"][side][n] for side in sides)]
+        rows: list[list[object]] = [
+            [name, *(data.class_counts[side][n] for side in sides)]
             for n, name in enumerate(classes)
         ]
-        print_table(["class", *sides], rows[:_MOST_ROWS] + [["..."]] * (len(rows) > _MOST_ROWS))
-    for note in data["notes"] + data["caveats"]:
+        if len(rows) > _MOST_ROWS:
+            rows[_MOST_ROWS:] = [["..."]]
+        print_table(["class", *sides], rows)
+    for note in data.notes + data.caveats:
         console.print(f"Note: {note}")
     # A broken file matters more than the thousandth unlabelled one.
-    skipped = sorted(data["skipped"], key=lambda entry: entry["reason"].startswith("no label"))
+    skipped = sorted(data.skipped, key=lambda entry: entry["reason"].startswith("no label"))
     for entry in skipped[:_MOST_ROWS]:
         console.print(f"Skipped {entry['file']}: {entry['reason']}")
     if len(skipped) > _MOST_ROWS:
@@ -36,44 +38,46 @@ def print_data(data: dict[str, Any]) -> None:
         )
 
 
-def print_model(
-    layers: list[dict[str, Any]], parameters: dict[str, int], hardware: dict[str, Any]
-) -> None:
+def print_model(layers: list[Layer], parameters: dict[str, int], hardware: dict[str, Any]) -> None:
     print_table(*layer_table(layers), text_columns=3)
-    devices = f"{hardware['devices']} x " * (hardware["devices"] > 1) + hardware["device"]
+    count, device = hardware["devices"], hardware["device"]
+    devices = f"{count} x {device}" if count > 1 else device
     console.print(
         f"{parameters['total']:,} parameters, {parameters['trainable']:,} trainable; on {devices}"
         f" in {hardware['precision']}\n"
     )
 
 
-def print_results(metrics: dict[str, Any], folder: Path, has_report: bool) -> None:
-    test, before = metrics["test"], metrics.get("before")
+def print_results(folder: RunFolder) -> None:
+    metrics = folder.read_metrics()
+    test, before = metrics.test, metrics.before
     print_table(*class_table(test, _MOST_ROWS))
-    if "corruptions" in test:
-        rows = [*test["corruptions"].items(), ("mean, without identity", test["corruption_mean"])]
+    if test.corruptions:
+        rows = [*test.corruptions.items(), ("mean, without identity", test.corruption_mean)]
         print_table(["corruption", "accuracy"], [(name, percent(share)) for name, share in rows])
-        if metrics["trained_on_corruptions"]:
+        if metrics.trained_on_corruptions:
             console.print(
                 "The model trained on corrupted digits: this measures adaptation, not robustness."
             )
-    if found := metrics["robustness"]:
-        rows = [
+    if found := metrics.robustness:
+        spoiled = [
             (name, *map(percent, [found["clean"], *e["accuracy"]]))
             for name, e in found["effects"].items()
         ]
-        print_table(["robustness", "clean", "mild", "medium", "severe"], rows)
-    for sentence in metrics["verdicts"]:
+        print_table(["robustness", "clean", "mild", "medium", "severe"], spoiled)
+    for sentence in metrics.verdicts:
         console.print(sentence)
-    asides = [f"loss {test['loss']:.4f}"]
-    scored = sum(bool(entry["support"]) for entry in test["per_class"].values())
-    if scored < len(test["per_class"]):
-        asides.insert(0, f"on {scored:,} of {len(test['per_class']):,} classes")
-    if "accuracy_without_tta" in test:
-        asides.append(f"{test['accuracy_without_tta']:.2%} without TTA")
-    if (whole := test.get("with_overlap")) and whole["images"] > test["images"]:
+    asides = [f"loss {test.loss:.4f}"]
+    scored = sum(bool(entry["support"]) for entry in test.per_class.values())
+    if scored < len(test.per_class):
+        asides.insert(0, f"on {scored:,} of {len(test.per_class):,} classes")
+    if test.accuracy_without_tta is not None:
+        asides.append(f"{test.accuracy_without_tta:.2%} without TTA")
+    if (whole := test.with_overlap) and whole["images"] > test.images:
         asides.append(f"{whole['accuracy']:.2%} with the overlapping images")
     if before:
         asides.append(f"{before['accuracy']:.2%} before fine-tuning")
-    console.print(f"\nTest accuracy {test['accuracy']:.2%} ({', '.join(asides)})", style="bold")
-    console.print(f"Report: {folder / 'report.html'}" if has_report else f"Results: {folder}")
+    console.print(f"\nTest accuracy {test.accuracy:.2%} ({', '.join(asides)})", style="bold")
+    console.print(
+        f"Report: {folder.report}" if folder.report.exists() else f"Results: {folder.path}"
+    )

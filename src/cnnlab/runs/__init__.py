@@ -1,1 +1,1 @@
-"""Training and scoring: the run folder, checkpoints, devices."""
+"""What a run stores: its folder, checkpoints and metrics, with their migrations."""

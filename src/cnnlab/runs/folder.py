@@ -15,13 +15,17 @@ import yaml
 from filelock import FileLock, Timeout
 
 from cnnlab.atomic import write_atomically
+from cnnlab.config.setting import as_list
 from cnnlab.console import console
 from cnnlab.errors import UserError
+from cnnlab.runs.metrics import Metrics
+from cnnlab.runs.migrations import migrate_config, migrate_metrics
 from cnnlab.spreadsheet import csv_text
 
+EVENT_FILES = "events.out.tfevents.*.cnnlab"
 _OUTPUTS = (
     *("config.yaml", "metrics.json", "status.json", "predictions.csv", "val_predictions.csv"),
-    *("split.csv", "suspect_labels.csv", "report.html", "figures", "checkpoints"),
+    *("split.csv", "suspect_labels.csv", "report.html", "figures", "checkpoints", "hparams.yaml"),
 )
 
 
@@ -63,6 +67,10 @@ class RunFolder:
         return self.path / "checkpoints" / "best.ckpt"
 
     @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
     def last(self) -> Path:
         return self.path / "checkpoints" / "last.ckpt"
 
@@ -70,7 +78,7 @@ class RunFolder:
     def claim(self, config: dict[str, Any], resume: bool = False) -> Iterator[None]:
         """Hold the folder and write the config. A new run that fails to start leaves nothing."""
         if not resume:
-            self._refuse_if_used()
+            self.refuse_if_used()
         private = self.path / ".cnnlab"
         private.mkdir(parents=True, exist_ok=True)
         lock = FileLock(private / "lock")
@@ -80,14 +88,13 @@ class RunFolder:
             raise Busy(f"Another process is writing to {self.path}.") from None
         try:
             if not resume:
-                self._refuse_if_used()
+                self.refuse_if_used()
                 self.write_config(config)
             try:
                 yield
             except (UserError, OSError):
-                if not resume and {n for n in _OUTPUTS if (self.path / n).exists()} == {
-                    "config.yaml"
-                }:
+                written = [name for name in _OUTPUTS if (self.path / name).exists()]
+                if not resume and written == ["config.yaml"]:
                     (self.path / "config.yaml").unlink()
                     shutil.rmtree(private, ignore_errors=True)
                     if not any(self.path.iterdir()):
@@ -96,7 +103,7 @@ class RunFolder:
         finally:
             lock.release()
 
-    def _refuse_if_used(self) -> None:
+    def refuse_if_used(self) -> None:
         if (self.path / "config.yaml").exists():
             raise UserError(
                 f"{self.path} already holds a run. Choose another run_dir, or continue that run"
@@ -105,7 +112,7 @@ class RunFolder:
         for name in _OUTPUTS:
             if (self.path / name).exists():
                 raise UserError(f"{self.path} already holds a {name}. Choose another run_dir.")
-        if any(self.path.glob("events.out.tfevents.*.cnnlab")):
+        if any(self.path.glob(EVENT_FILES)):
             raise UserError(
                 f"{self.path} already holds another run's curves. Choose another run_dir."
             )
@@ -151,6 +158,12 @@ class RunFolder:
         except ValueError as error:
             raise UserError(f"{self.path / name} is damaged ({error}).") from error
 
+    def read_metrics(self) -> Metrics:
+        try:
+            return Metrics.from_plain(migrate_metrics(self.read_json("metrics.json")))
+        except (KeyError, TypeError) as error:
+            raise UserError(f"{self.path / 'metrics.json'} is missing or was changed.") from error
+
     def set_state(self, state: str, reason: str = "") -> None:
         self.write_json("status.json", {"state": state, "reason": reason})
 
@@ -169,8 +182,7 @@ def checkpoint_file(run_or_file: str | Path) -> Path:
 
 def logs_folder(data_path: str | list[str] | None) -> Path:
     """`logs` here, or beside the user's data if we are inside it, which is never written to."""
-    paths = data_path if isinstance(data_path, list) else filter(None, [data_path])
-    folders = (Path(path).expanduser().resolve() for path in paths)
+    folders = (Path(path).expanduser().resolve() for path in as_list(data_path))
     return next((f.parent for f in folders if Path.cwd().is_relative_to(f)), Path.cwd()) / "logs"
 
 
@@ -181,4 +193,4 @@ def read_config(file: Path) -> dict[str, Any]:
         raise UserError(f"{file} is not valid YAML: {error}") from error
     if not isinstance(config, dict) or "choices" not in config:
         raise UserError(f"{file} is not the config.yaml of a cnnlab run.")
-    return config
+    return migrate_config(config)

@@ -1,20 +1,46 @@
-"""Bringing a stored checkpoint's record up to the present format, in memory."""
+"""Bringing what a run stored in an earlier format up to the present one, in memory."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cnnlab.runs.folder import RunFolder
 from cnnlab.spreadsheet import read_csv
 
+FORMAT_VERSION = 2
+Plain = dict[str, Any]
 
-def migrate(record: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
+
+def migrate_config(config: Plain) -> Plain:
+    """Format 1 did not name its command, and stored an `augment._target_` that it never used."""
+    if "command" in config:
+        return config
+    command = "inspect" if config.get("inspected") else "train"
+    augment = {k: v for k, v in config.get("augment", {}).items() if k != "_target_"}
+    return config | {
+        "command": "evaluate" if "checkpoint" in config else command,
+        "augment": augment,
+    }
+
+
+def migrate_metrics(metrics: Plain) -> Plain:
+    """Format 1 scored every test image, and counted each as a group of its own."""
+    count = metrics["counts"]["test"]
+    return (
+        {"caveats": []} | metrics | {"test": {"images": count, "groups": count} | metrics["test"]}
+    )
+
+
+def migrate_record(record: Plain, checkpoint: Path) -> Plain:
     if record["format"] == 1:
-        record = _gather_provenance(record, RunFolder(checkpoint.absolute().parent.parent))
+        record = _gather_provenance(record, checkpoint.absolute().parent.parent)
         record["blueprint"] = _with_first_decoder(record["blueprint"])
+        if "config" in record:
+            record["config"] = migrate_config(record["config"])
     return record
 
 
-def _with_first_decoder(blueprint: dict[str, Any]) -> dict[str, Any]:
+def _with_first_decoder(blueprint: Plain) -> Plain:
     """Format 1 had no intensity range, and a backbone of a given size squashed to a square."""
     options, (height, width, _) = blueprint["options"], blueprint["image_shape"]
     if blueprint["network"] == "pretrained" and options.get("size") and height != width:
@@ -22,7 +48,7 @@ def _with_first_decoder(blueprint: dict[str, Any]) -> dict[str, Any]:
     return blueprint | {"options": options, "decoder": 1}
 
 
-def _gather_provenance(record: dict[str, Any], folder: RunFolder) -> dict[str, Any]:
+def _gather_provenance(record: Plain, folder: Path) -> Plain:
     """Format 1 kept loose marks, and only its run folder says how many were for validation."""
     migrated = {k: v for k, v in record.items() if k not in ("learnt", "tested", "inherited")}
     if "learnt" in record:
@@ -36,11 +62,14 @@ def _gather_provenance(record: dict[str, Any], folder: RunFolder) -> dict[str, A
     return migrated | {"format": 2}
 
 
-def _validation_count(folder: RunFolder, fingerprint: str) -> int:
+def _validation_count(folder: Path, fingerprint: str) -> int:
     """0 for a checkpoint that has left its folder: all its photos then count as training photos."""
-    if not (folder.path / "status.json").exists():
+    if not (folder / "status.json").exists():
         return 0
-    if metrics := folder.read_json("metrics.json"):
-        return metrics["counts"]["val"] if metrics.get("split_fingerprint") == fingerprint else 0
-    split = folder.path / "split.csv"
+    if (folder / "metrics.json").exists():
+        with suppress(ValueError):  # A damaged one leaves the sheet to count.
+            metrics = json.loads((folder / "metrics.json").read_bytes())
+            is_own = metrics.get("split_fingerprint") == fingerprint
+            return metrics["counts"]["val"] if is_own else 0
+    split = folder / "split.csv"
     return sum(row.get("split") == "val" for row in read_csv(split)) if split.exists() else 0

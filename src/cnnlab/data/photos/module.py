@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cnnlab.config.data import PhotoSettings, sides_of
 from cnnlab.data.download import Published, locate
 from cnnlab.data.images import Splits
 from cnnlab.data.module import ImageData, RenderedSplits
@@ -17,7 +18,6 @@ from cnnlab.data.photos.sides import choose_sides, loosen_if_unsplittable
 from cnnlab.data.photos.source import Source, read_source
 from cnnlab.data.rendering import Rendering
 from cnnlab.errors import UserError, check_choice, check_number
-from cnnlab.names import check_intensity_range, check_name, sides_of
 
 _WEATHER = Published(
     "weather.zip",
@@ -30,35 +30,17 @@ _WEATHER = Published(
 
 
 @dataclass(eq=False, kw_only=True)
-class Photos(ImageData):
+class Photos(PhotoSettings, ImageData):
     """Photos in three stages: the source's `manifest`, its decoded `photos`, and their split."""
 
     folder_name = "photos"
-
-    labels: str | Path | None = None
-    label_column: str | None = None
-    pattern: str | None = None
-    encoding: str = "utf-8"
-    corrections: str | Path | None = None
-    group: str | None = "auto"
-    size: int | list[int] | None = None
-    fit: str | None = None
-    intensity_range: list[float] | None = None
-    test_fraction: float = 0.2
-    twins: str = "similar"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number(
             "data.test_fraction", self.test_fraction, 0.01, round(0.95 - self.val_fraction, 4)
         )
-        check_name("data.twins", self.twins)
         check_choice("data.val_from", self.val_from, ["random"])
-        if self.size is not None:
-            sides_of("data.size", self.size, least=8)
-        check_name("data.fit", self.fit)
-        if self.intensity_range is not None:
-            check_intensity_range(self.intensity_range)
 
     @property
     def sources(self) -> list[Path]:

@@ -33,10 +33,10 @@ class Provenance:
     is_complete: bool = True  # False if it, or a source, does not say what it learnt from.
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> Self:
-        if "provenance" not in record:
+    def from_stored(cls, provenance: dict[str, Any] | None) -> Self:
+        if provenance is None:
             return cls(is_complete=False)
-        stored = record["provenance"].items()
+        stored = provenance.items()
         fields: dict[str, Any] = {k: v.numpy() if torch.is_tensor(v) else v for k, v in stored}
         return cls(**fields)
 

@@ -1,1 +1,1 @@
-"""Training steps for a CPU, compiled by Numba. `models.layers` decides when to use them."""
+"""Training steps for a CPU, compiled by Numba. `models.fused` decides when to use them."""

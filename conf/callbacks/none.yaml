@@ -1,0 +1,1 @@
+# None but those that every run has.

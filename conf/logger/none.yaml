@@ -1,0 +1,1 @@
+# No logger. metrics.json and the report still have every number.

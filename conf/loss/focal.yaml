@@ -1,0 +1,2 @@
+_target_: cnnlab.models.losses.FocalLoss
+gamma: 2.0

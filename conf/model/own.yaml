@@ -1,0 +1,1 @@
+# Your own network: give model._target_= and its arguments.

@@ -1,1 +1,0 @@
-"""Predictions to numbers. Draws nothing."""

@@ -1,0 +1,26 @@
+"""What a data set hands a classifier in one step."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Batch(NamedTuple):
+    inputs: Tensor  # (N, C, H, W) images in [0, 1], or with `is_features` (N, D) vectors.
+    labels: Tensor
+    weights: Tensor  # Of each image in the loss; 0 for one that only fills a rank's batch.
+    positions: Tensor  # In the set.
+    kept: Tensor | None = None  # After mixing, the share not taken from the image before.
+    is_features: bool = False  # Whether a frozen backbone has already seen the images.
+
+
+def as_batch(batch: Any) -> Batch:
+    """Ours as it is, or one from an ordinary DataLoader's `(images, labels)` or images alone."""
+    if isinstance(batch, Batch):
+        return batch
+    images, *rest = [batch] if isinstance(batch, Tensor) else batch
+    images = images / 255 if images.dtype == torch.uint8 else images
+    positions = torch.arange(len(images), device=images.device)
+    labels = rest[0].long() if rest else torch.full_like(positions, -1)
+    return Batch(images, labels, torch.full_like(positions, 1) / len(images), positions)

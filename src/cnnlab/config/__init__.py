@@ -1,0 +1,1 @@
+"""The typed settings, and composing them with Hydra. Imports no torch."""

@@ -1,0 +1,89 @@
+"""What the user asked for, on the command line or from Python."""
+
+import difflib
+import re
+import time
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from cnnlab.config.keys import all_settings, keys_of_kind, keys_under
+from cnnlab.config.overrides import is_sweep, key_of, values_of
+from cnnlab.config.shipped import choices_in, shipped_conf
+from cnnlab.errors import UserError, check_choice, unknown
+
+_SPELLINGS = {"trainer.max_epochs": "epochs"}  # Lightning's names for settings that we have.
+
+
+@dataclass(frozen=True)
+class Request:
+    command: str
+    overrides: list[str] = field(default_factory=list)  # In Hydra's grammar.
+    paths: list[str] = field(default_factory=list)  # The words of a command that takes folders.
+    conf: Path = field(default_factory=shipped_conf)
+    config_dir: str | None = None
+    multirun: bool = False
+    cfg: str | None = None
+    started: float = field(default_factory=time.perf_counter)
+
+    @property
+    def keys(self) -> set[str]:
+        return set(map(key_of, self.overrides))
+
+    def values(self, key: str) -> list[Any]:
+        """What a key was given last: no value, one, or in a sweep several."""
+        given = [override for override in self.overrides if key_of(override) == key]
+        return values_of(given[-1]) if given else []
+
+    def value(self, key: str) -> Any:
+        return next(iter(self.values(key)), None)
+
+    def adding(self, *overrides: str) -> Self:
+        return replace(self, overrides=[*self.overrides, *overrides])
+
+    def with_only(self, overrides: Iterable[str]) -> Self:
+        return replace(self, overrides=list(overrides))
+
+    def choices(self, group: str) -> list[str]:
+        folders = [self.conf, *([Path(self.config_dir)] if self.config_dir else [])]
+        return sorted({name for folder in folders for name in choices_in(folder, group)})
+
+    def checked(self, allowed: Collection[str]) -> Self:
+        """Refuse a key that the command does not take, and a choice that does not exist."""
+        if self.config_dir and not Path(self.config_dir).is_dir():
+            raise UserError(f"--config-dir {self.config_dir} is not a folder.")
+        return self.with_only(self._checked(override, allowed) for override in self.overrides)
+
+    def _checked(self, override: str, allowed: Collection[str]) -> str:
+        key, text = key_of(override), override.partition("=")[2]
+        self._check_key(key, allowed)
+        if is_sweep(override) and not self.multirun:
+            raise UserError(
+                f"{override} gives several values. To sweep over them, use cnnlab train -m."
+            )
+        if key in _SPELLINGS:
+            return f"{_SPELLINGS[key]}={text}"
+        if key not in keys_of_kind("group"):
+            return override
+        if text == "null" and "none" in self.choices(key):
+            return f"{key}=none"
+        for value in values_of(override) if override != "experiment=null" else []:
+            for name in value if isinstance(value, list) else [value]:
+                if not self.choices(key):
+                    raise UserError(f"{key} has no files to choose from. Give {key}._target_=.")
+                check_choice(key, name, self.choices(key))
+        return f"{key}={text}"  # Hydra users write +experiment= out of habit.
+
+    def _check_key(self, key: str, allowed: Collection[str]) -> None:
+        top = re.split(r"[./@]", key)[0]
+        if top in all_settings() and top not in allowed:
+            raise UserError(f"cnnlab {self.command} takes no {top}, only: {', '.join(allowed)}")
+        # Where there are config files, Hydra knows whether the key is one of the user's own.
+        if top not in allowed and "experiment" not in allowed:
+            raise unknown("key", top, allowed)
+        # Any other key under trainer is Lightning's to judge, which takes seconds to import.
+        ours = keys_under("trainer")
+        is_near_miss = key not in ours and difflib.get_close_matches(key, ours, cutoff=0.9)
+        if top == "trainer" and is_near_miss:
+            raise unknown("key", key, ours)

@@ -1,0 +1,185 @@
+"""The settings of each command. Help, checks, resuming, sweeps and `compare` derive from these."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from cnnlab.config.recipe import Recipe
+from cnnlab.config.setting import (
+    Affects,
+    Node,
+    Settings,
+    group,
+    housekeeping,
+    number,
+    one_of,
+    setting,
+)
+from cnnlab.config.shipped import default_choices, default_node
+from cnnlab.config.trainer import TrainerSettings
+from cnnlab.errors import check_flag, check_number
+
+_TTA_HELP = "test-time augmentation: false, true or full"
+_TTA_CHECK = one_of(None, False, True, "full")
+
+
+def _check_lr(key: str, lr: Any) -> None:
+    if lr != "auto":
+        check_number(key, lr, least=1e-12)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Settings):
+    """What every command's config has."""
+
+    command: ClassVar[str]
+
+    choices: dict[str, Any] = field(default_factory=default_choices)  # The file of each group.
+    extra: Node = field(default_factory=dict)  # The user's own keys and groups.
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig(Config):
+    """For a command that reads a data set and writes a run folder."""
+
+    data: Node = group(dict, "the data set. Photos take data.path=FOLDER")
+    data_dir: str | None = housekeeping(
+        None, "where data sets are kept; by default $CNNLAB_DATA or your cache folder", kind="path"
+    )
+    run_dir: str | None = housekeeping(
+        None, "where the results go; by default a new folder under logs", kind="path"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrustConfig(Config):
+    """For a command that may open a checkpoint or a stored config."""
+
+    trust: list[str] = housekeeping(list, "[names] of your own code that a stored run may run")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceConfig(Config):
+    trainer: TrainerSettings = group(
+        TrainerSettings,
+        "as in trainer=ddp trainer.devices=4. trainer.X= reaches Lightning's Trainer",
+        resumable=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringConfig(TrustConfig, DeviceConfig, DataConfig):
+    """For a command that scores a model."""
+
+    logger: Node = housekeeping(
+        lambda: default_node("logger"), "where curves, settings and figures go", kind="group"
+    )
+    report: bool = housekeeping(
+        True,
+        "false skips the page and figures; `cnnlab report` draws a training run's later",
+        check_flag,
+    )
+    robustness: bool = setting(
+        False,
+        "true also scores noisy, blurred, dark, rotated and compressed images",
+        check_flag,
+        affects=Affects.INPUTS,
+        resumable=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class InspectConfig(DataConfig):
+    command = "inspect"
+
+    model: Node = group(dict, "the network")
+    augment: Node = group(dict, "training augmentation. augment._target_= adds your own")
+    experiment: None = group(None, "a ready set of settings", affects=Affects.INPUTS, stored=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig(ScoringConfig, InspectConfig):
+    command = "train"
+
+    recipe: Recipe = group(Recipe, "optimiser and schedule, and which epoch to keep")
+    loss: Node = group(lambda: default_node("loss"), "the training loss, or yours by _target_")
+    optimizer: Node = group(dict, "optimizer._target_= replaces the recipe's")
+    scheduler: Node = group(dict, "scheduler._target_= replaces the recipe's schedule")
+    callbacks: Node = group(dict, "Lightning callbacks, each by _target_", resumable=True)
+    epochs: int = setting(
+        15, "passes over the training set", number(1, 100_000, whole=True), resumable=True
+    )
+    batch_size: int = setting(
+        128, "images a step, over all devices together", number(least=1, whole=True)
+    )
+    lr: float | Literal["auto"] = setting(
+        1e-3, "peak learning rate, or auto for a range test", _check_lr
+    )
+    seed: int = setting(
+        0,
+        "for weights, order and augmentation; the split has data.split_seed",
+        number(most=2**32 - 1, whole=True),
+    )
+    finetune: str | None = setting(None, "a run or .ckpt file to start from", kind="path")
+    freeze: int | str | list[str] | None = setting(
+        None, "how many of the first layers with weights to freeze, or [names]"
+    )
+    thaw_epoch: int | None = setting(
+        None, "the frozen layers train after this many epochs", number(whole=True)
+    )
+    keep_classes: bool | Literal["auto"] = setting(
+        "auto",
+        "whether a fine-tuned model keeps the classes that its new data lacks",
+        one_of("auto", False, True),
+    )
+    resume: str | None = housekeeping(None, "a run to continue in place", kind="path", stored=False)
+    config: str | None = housekeeping(
+        None, "a run's config.yaml, to run it again", kind="path", stored=False
+    )
+    ema: float = setting(
+        0, "decay of a moving average of the weights, such as 0.999", number(most=0.999999)
+    )
+    tta: bool | str = setting(False, _TTA_HELP, _TTA_CHECK)
+    compile: bool | Literal["auto"] = setting(
+        "auto", "auto, true or false", one_of("auto", False, True), resumable=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckpointConfig(TrustConfig):
+    """For a command that takes its model from checkpoints."""
+
+    checkpoint: str | list[str] | None = setting(
+        None, "a run or .ckpt file; [A,B,C] makes an ensemble", kind="path"
+    )
+    tta: bool | str | None = setting(None, f"{_TTA_HELP}; by default as trained", _TTA_CHECK)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateConfig(ScoringConfig, CheckpointConfig):
+    command = "evaluate"
+
+    own_test_set: bool = False  # Whether the data is the checkpoint's own, as none was named.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportConfig(CheckpointConfig):
+    command = "export"
+
+    output: str | None = setting(None, "what to write", kind="path")
+    overwrite: bool = setting(
+        False, "true replaces an output that was edited, or that cnnlab did not write", check_flag
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictConfig(DeviceConfig, ExportConfig):
+    command = "predict"
+
+    input: str | None = setting(None, "a photo, a folder or a zip", kind="path")
+    min_confidence: float = setting(0, "under this, the answer is 'unsure'", number(most=1))
+
+
+CONFIGS: dict[str, type[Config]] = {
+    each.command: each
+    for each in (TrainConfig, InspectConfig, EvaluateConfig, PredictConfig, ExportConfig)
+}

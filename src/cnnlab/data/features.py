@@ -1,0 +1,31 @@
+"""Labelled images as a frozen backbone sees them: one vector each."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    """Like an `ImageSet`, its parts share one store and differ in `rows`."""
+
+    vectors: np.ndarray  # (stored, width) float32, memory-mapped
+    rows: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray  # Images that are not independent share a number.
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        columns = ([getattr(part, name) for part in parts] for name in ("rows", "labels", "groups"))
+        return cls(parts[0].vectors, *map(np.concatenate, columns))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def nbytes(self) -> int:
+        return self.vectors[:1].nbytes * len(self)
+
+    def load(self, which: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return np.asarray(self.vectors[self.rows[which]])

@@ -1,0 +1,1 @@
+"""Hardware, precision, ranks, and the state of the process."""

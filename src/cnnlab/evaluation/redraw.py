@@ -1,0 +1,90 @@
+"""Drawing a finished run's report from its stored numbers, its checkpoint and its images."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cnnlab.classes import match_classes
+from cnnlab.config.plain import from_plain, to_plain
+from cnnlab.config.schema import TrainConfig
+from cnnlab.data.augment import Augment
+from cnnlab.data.build import build_augment, build_data
+from cnnlab.data.images import ImageSet, Splits
+from cnnlab.data.module import ImageData
+from cnnlab.devices.ranks import own_hardware
+from cnnlab.errors import UserError
+from cnnlab.evaluation.assessment import Evaluation
+from cnnlab.evaluation.predicting import predict_set
+from cnnlab.evaluation.results import draw_report
+from cnnlab.evaluation.suspects import Suspect
+from cnnlab.inference.predictor import open_ensemble
+from cnnlab.report.loggers import build_loggers, log_results, start_logging
+from cnnlab.runs.checkpoint import Checkpoint
+from cnnlab.runs.folder import RunFolder
+from cnnlab.spreadsheet import read_csv
+
+
+def redraw_report(folder: RunFolder, config: TrainConfig) -> None:
+    """`config` is the run's, with the places where its data now is."""
+    with folder.claim(to_plain(config), resume=True):
+        _redraw(folder, config)
+
+
+def _redraw(folder: RunFolder, config: TrainConfig) -> None:
+    best, metrics = Checkpoint.open(folder.best), folder.read_metrics()
+    data, ensemble = build_data(config, [best]), open_ensemble([best], config.trust, tta=None)
+    splits = _own_images(data, ensemble.classes)
+    if not len(splits.test):
+        raise UserError(f"None of the run's test images is in {data.location} any more.")
+    if splits.fingerprint() != best.record.fingerprint:
+        metrics.notes.append(
+            "Some of the run's images have since been changed, moved, relabelled or removed. The"
+            " numbers are the run's own, and the pictures show the images as they are now."
+        )
+    suspects = _suspects(folder.path / "suspect_labels.csv", splits)
+    if metrics.test.with_overlap:
+        splits = splits.without_overlap()
+    augment = build_augment(config.augment).without(best.record.left_out)
+    evaluation = Evaluation(
+        ensemble,
+        splits,
+        predict_set(ensemble, splits.test, own_hardware(config.trainer)),
+        augment=Augment() if metrics.trained_on_features else augment,
+    )
+    as_trained = from_plain(TrainConfig, folder.read_config())
+    figures = draw_report(folder, as_trained, evaluation, metrics, suspects)
+    loggers = build_loggers(config.logger, folder)
+    start_logging(loggers, folder, as_trained, metrics.history)
+    log_results(loggers, as_trained, metrics, figures)
+
+
+def _own_images(data: ImageData, classes: list[str]) -> Splits:
+    """The images that the run had, under its own classes. Any that came later are left out."""
+    splits = data.splits
+    numbers = np.array(match_classes(splits.classes, classes))
+
+    def is_own(images: ImageSet) -> np.ndarray:
+        known = numbers[images.labels] >= 0
+        return (
+            known
+            if images.digests is None
+            else known & (data.seen[0].sides_of(images.digests) != "")
+        )
+
+    own = {s: replace(i, labels=numbers[i.labels])[is_own(i)] for s, i in splits.sides.items()}
+    overlap = None if splits.overlap is None else splits.overlap[is_own(splits.test)]
+    return Splits(classes, own["train"], own["val"], own["test"], overlap=overlap)
+
+
+def _suspects(sheet: Path, splits: Splits) -> list[Suspect]:
+    """The user may have worked on the sheet, so rows that no longer fit are passed over."""
+    places = {i: (images, n) for images in splits.sides.values() for n, i in enumerate(images.ids)}
+    ranked = []
+    with suppress(OSError, ValueError, AttributeError):
+        for row in read_csv(sheet):
+            with suppress(KeyError, ValueError):
+                suggested = splits.classes.index(row["suggested"])
+                ranked.append(Suspect(*places[row["image"]], suggested, float(row["score"])))
+    return ranked

@@ -1,0 +1,1 @@
+"""Putting checkpoints to work. Imports no Lightning."""

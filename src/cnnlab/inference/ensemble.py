@@ -1,0 +1,85 @@
+"""What answers at test time: one classifier or several, calibrated, with or without TTA."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cnnlab.batch import Batch
+from cnnlab.errors import UserError, listing
+from cnnlab.models.plain import PlainClassifier, Predictions
+from cnnlab.runs.blueprint import Blueprint
+
+_LUMA = (0.299, 0.587, 0.114)
+
+
+class Ensemble(nn.Module):
+    """The mean of its members' probabilities. One member is the common case."""
+
+    def __init__(self, members: Sequence[PlainClassifier]) -> None:
+        super().__init__()
+        self.members = list(members)
+        self._registered = nn.ModuleList(members)
+        self.classes = members[0].blueprint.classes
+        for member in members:
+            if differing := set(self.classes) ^ set(member.blueprint.classes):
+                raise UserError(
+                    "An ensemble's checkpoints must have the same classes; not all have"
+                    f" {listing(sorted(differing), 5)}."
+                )
+        height, width, channels = map(
+            max, zip(*(m.blueprint.image_shape for m in members), strict=True)
+        )
+        self.image_shape: tuple[int, int, int] = (height, width, channels)
+        ends = [end for member in members for end in member.blueprint.intensity_range or []]
+        self._whole_range = [min(ends), max(ends)] if ends else []
+        self.eval()
+
+    @property
+    def is_calibrated(self) -> bool:
+        """A temperature is exactly 1 until it has been fitted on validation images."""
+        return all(member.blueprint.temperature != 1 for member in self.members)
+
+    @property
+    def pixels_per_image(self) -> int:
+        return max(member.pixels_per_image for member in self.members)
+
+    @property
+    def uses_tta(self) -> bool:
+        return any(member.blueprint.tta for member in self.members)
+
+    def forward(self, images: Tensor) -> Predictions:
+        return self._mean([m.predict(self._adapt(images, m.blueprint)) for m in self.members])
+
+    def predict_batch(self, batch: Batch) -> Predictions:
+        if batch.is_features:
+            return self._mean([member.predict_batch(batch) for member in self.members])
+        return self(batch.inputs)
+
+    def embed(self, images: Tensor) -> Tensor:
+        """The members' features, side by side."""
+        parts = [member.embed(self._adapt(images, member.blueprint)) for member in self.members]
+        return torch.cat([part.float() for part in parts], 1)
+
+    def _mean(self, by_member: list[Predictions]) -> Predictions:
+        aligned = []
+        for member, predictions in zip(self.members, by_member, strict=True):
+            own = member.blueprint.classes
+            order = slice(None) if own == self.classes else [own.index(n) for n in self.classes]
+            aligned.append([log_probs[:, order] for log_probs in predictions])
+        sums = (torch.stack(each).logsumexp(0) for each in zip(*aligned, strict=True))
+        return Predictions(*(each - math.log(len(aligned)) for each in sums))
+
+    def _adapt(self, images: Tensor, blueprint: Blueprint) -> Tensor:
+        """From the size and intensity range that cover all members to those of one."""
+        shape, span = blueprint.image_shape, blueprint.intensity_range
+        if span and span != self._whole_range:
+            low, high = self._whole_range
+            images = ((images * (high - low) + (low - span[0])) / (span[1] - span[0])).clamp(0, 1)
+        if shape[2] < self.image_shape[2]:
+            images = (images * images.new_tensor(_LUMA).view(1, 3, 1, 1)).sum(1, keepdim=True)
+        if tuple(shape[:2]) != self.image_shape[:2]:
+            images = functional.adaptive_avg_pool2d(images, (shape[0], shape[1]))
+        return images

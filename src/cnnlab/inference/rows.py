@@ -1,0 +1,42 @@
+"""Predictions as the rows of a table."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cnnlab.inference.predictor import Prediction
+
+Row = dict[str, Any]
+_RUNNERS_UP = ("second", "third")
+COLUMNS = [
+    *("image", "predicted", "confidence"),
+    *("second", "second_confidence", "third", "third_confidence", "note"),
+]
+
+
+def row_of(name: str, prediction: "Prediction") -> Row:
+    ranked = list(prediction.probabilities.items())[:3]
+    cells = [cell for label, share in ranked for cell in (label, round(share, 6))]
+    row: Row = dict.fromkeys(COLUMNS) | dict(zip(COLUMNS, [name, *cells], strict=False))
+    row["note"] = prediction.error or prediction.note
+    if prediction.predicted != row["predicted"]:
+        notes = filter(None, [f"best guess: {row['predicted']}", prediction.note])
+        row |= {"predicted": prediction.predicted, "note": "; ".join(notes)}
+    return row
+
+
+def table_lines(rows: Iterable[Row], names: list[str], classes: list[str]) -> Iterator[str]:
+    """Laid out by hand, because a table that measures its rows cannot print them as they come."""
+    name_width = min(60, max(map(len, ["image", *names])))
+    class_width = max(map(len, ["predicted", *classes]))
+    yield f"{'image':{name_width}}  {'predicted':{class_width}}  confidence  runners-up"
+    for row in rows:
+        if row["predicted"] is None:
+            yield f"{row['image']:{name_width}}  unreadable: {row['note']}"
+            continue
+        rest = [row["note"]] if row["note"] else []
+        rest += [
+            f"{row[n]} {row[f'{n}_confidence']:.1%}" for n in _RUNNERS_UP if row[n] is not None
+        ]
+        answer = f"{row['predicted']:{class_width}}  {row['confidence']:10.1%}"
+        yield f"{row['image']:{name_width}}  {answer}  {', '.join(rest)}"

@@ -1,0 +1,27 @@
+"""Plain data that rebuilds a classifier and its preprocessing. Checkpoints store it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Blueprint:
+    network: str
+    classes: list[str]
+    image_shape: list[int]  # height, width, channels
+    options: dict[str, Any] = field(default_factory=dict)  # The network's own arguments.
+    crop: int = 0
+    standardize: bool = False
+    symmetric: bool = False  # Pixels in [-1, 1] rather than [0, 1].
+    keras: bool = False
+    mirror: bool = False  # Whether a mirrored image is still of its class.
+    tta: bool | str = False
+    temperature: float = 1.0
+    # How a file becomes pixels; see `data.rendering.Rendering`.
+    fit: str = "squash"
+    intensity_range: list[float] | None = None
+    decoder: int = 2
+
+    @property
+    def title(self) -> str:
+        return str(self.options.get("name") or self.network)

@@ -1,0 +1,170 @@
+"""The numbers of a run, as `metrics.json` holds them. docs/run-folder.md describes the keys."""
+
+from dataclasses import dataclass, field
+from typing import Any, NotRequired, Self, TypedDict
+
+from cnnlab.runs.history import Epoch
+
+
+class Means(TypedDict):
+    precision: float
+    recall: float
+    f1: float
+
+
+class ClassScores(TypedDict):
+    precision: float | None  # None for a class with no test images.
+    recall: float | None
+    f1: float | None
+    support: int
+    tier: str | None
+
+
+class ConfusedPair(TypedDict):
+    label: str
+    predicted: str
+    count: int
+
+
+class WithOverlap(TypedDict):
+    accuracy: float
+    images: int
+    overlapping: int
+
+
+class SourceTest(TypedDict):
+    """Accuracy on the test photos of the runs that a model was fine-tuned from."""
+
+    accuracy: float
+    images: int
+
+
+class SourceScores(TypedDict):
+    """How the source of a fine-tuning did before it."""
+
+    accuracy: float
+    corruptions: NotRequired[dict[str, float]]
+    corruption_mean: NotRequired[float | None]
+    val_corruptions: NotRequired[dict[str, float]]
+    source_test: NotRequired[SourceTest]
+
+
+class LrSearch(TypedDict):
+    """The range test behind `lr=auto`."""
+
+    lr: float  # The rate that it chose.
+    rates: list[float]
+    losses: list[float | None]  # None where the rate diverged.
+
+
+class Layer(TypedDict):
+    name: str
+    kind: str
+    output: str
+    parameters: int
+    state: str
+
+
+class Suspects(TypedDict):
+    judged: int
+    whole_set: bool
+    disputed: int
+
+
+class Seconds(TypedDict):
+    total: float
+    epochs: list[float]
+
+
+class Effect(TypedDict):
+    unit: str
+    strengths: list[float]
+    accuracy: list[float]
+
+
+class Robustness(TypedDict):
+    images: int
+    clean: float
+    effects: dict[str, Effect]
+
+
+@dataclass(kw_only=True)
+class Scores:
+    """A model's scores on one set of images."""
+
+    accuracy: float
+    accuracy_interval: list[float]
+    images: int
+    groups: int
+    loss: float
+    confusion_matrix: list[list[int]]
+    per_class: dict[str, ClassScores]
+    macro: Means
+    weighted: Means
+    confused_pairs: list[ConfusedPair]
+    calibration_error: float
+    reliability: list[dict[str, float]]
+    coverage: list[dict[str, float]]
+    accuracy_without_tta: float | None = None
+    corruptions: dict[str, float] | None = None
+    corruption_mean: float | None = None
+    with_overlap: WithOverlap | None = None
+
+    def to_plain(self) -> dict[str, Any]:
+        """Without the keys that do not apply."""
+        plain = {key: value for key, value in vars(self).items() if value is not None}
+        return plain | ({"corruption_mean": self.corruption_mean} if self.corruptions else {})
+
+
+@dataclass(kw_only=True)
+class DataSummary:
+    classes: list[str]
+    counts: dict[str, int]  # By side.
+    class_counts: dict[str, list[int]]
+    image_shape: list[int]
+    layout: str
+    notes: list[str]
+    caveats: list[str]
+    skipped: list[dict[str, str]]
+
+    def to_plain(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+@dataclass(kw_only=True)
+class TrainingSummary:
+    """How a model came about. Of a checkpoint that is only evaluated, little is known."""
+
+    history: list[Epoch] = field(default_factory=list)
+    best_epoch: int | None = None
+    lr_search: LrSearch | None = None
+    before: SourceScores | None = None
+    source_test: SourceTest | None = None
+    trained_on_corruptions: bool = False
+    trained_on_features: bool = False
+    split_fingerprint: str | None = None
+
+
+@dataclass(kw_only=True)
+class Metrics(TrainingSummary, DataSummary):
+    hardware: dict[str, Any]
+    versions: dict[str, str]
+    parameters: dict[str, int]
+    layers: list[Layer]
+    temperatures: list[float]
+    val: dict[str, float] | None  # Accuracy and loss.
+    test: Scores
+    robustness: Robustness | None
+    suspects: Suspects
+    seconds: Seconds
+    verdicts: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Self:
+        history = [Epoch(**entry) for entry in plain.get("history", [])]
+        typed: dict[str, Any] = {"history": history, "test": Scores(**plain["test"])}
+        return cls(**plain | typed)
+
+    def to_plain(self) -> dict[str, Any]:
+        history = [entry.to_plain() for entry in self.history]
+        return vars(self) | {"history": history, "test": self.test.to_plain()}

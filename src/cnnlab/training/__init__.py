@@ -1,0 +1,1 @@
+"""`train(config)`, its parts, and the searches that loop over it."""

@@ -1,0 +1,92 @@
+"""The epochs of a run, on Lightning's Trainer."""
+
+from collections.abc import Sequence
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import EarlyStopping
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.utilities.model_helpers import is_overridden
+
+from cnnlab.config.plain import to_plain
+from cnnlab.errors import UserError
+from cnnlab.evaluation.assessment import Evaluation
+from cnnlab.models.classifier import Classifier
+from cnnlab.report.csv_files import write_split
+from cnnlab.report.loggers import start_logging
+from cnnlab.runs.history import has_stalled
+from cnnlab.training.build import averages_at_the_end
+from cnnlab.training.callbacks.averaging import MovingAverage
+from cnnlab.training.callbacks.checkpoints import Checkpoints
+from cnnlab.training.callbacks.confusion import ConfusionLog
+from cnnlab.training.callbacks.history import History
+from cnnlab.training.callbacks.progress import Progress
+from cnnlab.training.callbacks.statistics import QuickStatistics
+from cnnlab.training.state import Run
+from cnnlab.training.trainer import build_trainer, should_compile
+
+_TEST_HOOKS = [name for name in vars(Callback) if name.startswith("on_test_")]
+
+
+def fit(
+    run: Run, classifier: Classifier, theirs: Sequence[Callback], loggers: Sequence[Logger]
+) -> Trainer:
+    """Train the epochs that are left, if any. `theirs` are the user's callbacks."""
+    config, folder, history, recipe = run.config, run.folder, run.record.history, classifier.recipe
+    _check_monitors(theirs, has_validation=len(run.data.splits.val) > 0)
+    is_averaged = averages_at_the_end(theirs)
+    ours = [History(run), Progress(history), ConfusionLog(), Checkpoints(run, is_averaged)]
+    ours += [MovingAverage(config.ema, run.hardware.device)] if config.ema else []
+    ours += _compile_or_quicken(run, classifier)
+    trainer = build_trainer(run, [*ours, *theirs], loggers)
+
+    has_ended = run.is_done or has_stalled(history, recipe.keep, recipe.patience)
+    # Averaging may add an epoch, for BatchNorm's statistics.
+    will_train = not has_ended and (len(history) < run.epochs or is_averaged)
+    if run.hardware.is_leader:
+        folder.write_config(to_plain(config))
+        if will_train:
+            if not (folder.path / "split.csv").exists():  # It may hold the user's corrections.
+                write_split(folder, run.data.splits)
+            folder.set_state("unfinished")
+        start_logging(trainer.loggers, folder, config, history)
+    if will_train:
+        last = folder.last if history else None
+        trainer.fit(classifier, datamodule=run.data, ckpt_path=last, weights_only=True)
+    return trainer
+
+
+def show_test_set(
+    run: Run, trainer: Trainer, classifier: Classifier, evaluation: Evaluation
+) -> None:
+    """Run Lightning's test loop on the chosen model, if a callback or subclass waits for it."""
+    in_callbacks = (is_overridden(h, c) for c in trainer.callbacks for h in _TEST_HOOKS)  # type: ignore[attr-defined]
+    if any(in_callbacks) or is_overridden("test_step", classifier, Classifier):
+        (best,) = evaluation.ensemble.members
+        classifier.network.load_state_dict(best.network.state_dict())
+        classifier.blueprint.temperature = best.blueprint.temperature
+        trainer.test(classifier, datamodule=run.data, verbose=False)
+
+
+def _compile_or_quicken(run: Run, classifier: Classifier) -> list[Callback]:
+    """Compile the network, or else return the callback that compiling rules out."""
+    epochs_left = run.epochs - len(run.record.history)
+    to_see = 0 if run.data.has_features else len(run.data.members(0, run.epochs)) * epochs_left
+    if should_compile(run.config.compile, run.hardware, to_see):
+        # Compiling the method, not the module, leaves the weights' names alone.
+        classifier.compiled = torch.compile(
+            classifier.forward, mode="reduce-overhead", dynamic=False
+        )
+        return []  # Each momentum would be compiled anew.
+    follows_keras = classifier.blueprint.keras and not run.config.finetune
+    return [] if follows_keras else [QuickStatistics()]
+
+
+def _check_monitors(callbacks: Sequence[Callback], has_validation: bool) -> None:
+    for callback in callbacks:
+        if isinstance(callback, EarlyStopping) and callback.monitor.startswith("val"):
+            if not has_validation:
+                raise UserError("Early stopping needs a validation set. Raise data.val_fraction.")
+            is_a_score = callback.monitor.endswith(("accuracy", "f1"))
+            if is_a_score and callback.mode == "min":
+                raise UserError(f"Early stopping on {callback.monitor} needs mode=max.")

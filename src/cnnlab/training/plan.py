@@ -1,0 +1,86 @@
+"""From a request to the config of a run. Only opening a source checkpoint imports PyTorch."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from cnnlab.config.compose import compose
+from cnnlab.config.files import check_input_files
+from cnnlab.config.inherit import Heritage, inherit, with_stored_data_keys
+from cnnlab.config.plain import from_plain
+from cnnlab.config.request import Request
+from cnnlab.config.schema import TrainConfig
+from cnnlab.config.setting import Node
+from cnnlab.config.stored import amend, check_resumable
+from cnnlab.config.trust import refuse_foreign_code
+from cnnlab.errors import UserError
+from cnnlab.runs.folder import RunFolder, read_config
+from cnnlab.runs.opening import open_checkpoints
+
+
+def training_config(request: Request) -> TrainConfig:
+    """Of a resumed run, a repeated one, or a new one."""
+    if run := request.value("resume"):
+        config = resumed_config(RunFolder.holding(run), request)
+    elif file := request.value("config"):
+        config = _amended(Path(file).expanduser(), request, run_dir=None)
+    else:
+        request = for_fine_tuning(request)
+        config = new_config(compose(request), request)
+    if not request.cfg:
+        check_input_files(config)
+        if config.run_dir and not config.resume:
+            RunFolder(Path(config.run_dir)).refuse_if_used()
+    return config
+
+
+def new_config(composed: Node, request: Request) -> TrainConfig:
+    config = from_plain(TrainConfig, composed)
+    if config.finetune is None:
+        return config
+    if not config.finetune:
+        raise UserError("Give finetune=RUN: this experiment starts from a trained model.")
+    (source,) = open_checkpoints(config.finetune)
+    blueprint = source.blueprint
+    model = {
+        "network": blueprint.network,
+        "symmetric": blueprint.symmetric,
+        "keras": blueprint.keras,
+    }
+    preprocessing = {"crop": blueprint.crop, "standardize": blueprint.standardize}
+    heritage = Heritage(source.path, model | blueprint.options, preprocessing, source.record.config)
+    return inherit(composed, heritage, request)
+
+
+def resumed_config(folder: RunFolder, request: Request) -> TrainConfig:
+    here = str(folder.path)
+    config = _amended(folder.path, request, run_dir=here)
+    if config.run_dir != here:
+        raise UserError(f"run_dir cannot change on resume: the run goes on in {here}.")
+    check_resumable(from_plain(TrainConfig, folder.read_config()), config)
+    return replace(config, resume=here)
+
+
+def for_fine_tuning(request: Request) -> Request:
+    """Hydra composes before the source is known, around a model and data that may not be used."""
+    if "finetune" not in request.keys or "experiment" in request.keys:
+        return request
+    request = with_stored_data_keys(request)
+    if "recipe" in request.keys:
+        return request
+    if not request.multirun:  # A typing error should show before PyTorch is imported.
+        check_input_files(from_plain(TrainConfig, compose(request.adding("recipe=finetune"))))
+    paths = request.values("finetune")
+    networks = {each.blueprint.network for each in open_checkpoints(paths)} if all(paths) else set()
+    # On a pretrained backbone, the rate of `finetune` ends below training the head alone.
+    return request.adding("recipe=unfreeze" if networks == {"pretrained"} else "recipe=finetune")
+
+
+def _amended(file: Path, request: Request, run_dir: str | None) -> TrainConfig:
+    stored = read_config(file / "config.yaml" if file.is_dir() else file)
+    if stored["command"] != TrainConfig.command:
+        raise UserError(f"{file} does not come from a training run.")
+    config = from_plain(TrainConfig, amend(stored | {"run_dir": run_dir, "trust": []}, request))
+    # A group that was typed anew is the user's own, and the stored one does not run.
+    replaced = request.keys & {"logger", "callbacks"}
+    refuse_foreign_code({k: v for k, v in stored.items() if k not in replaced}, config.trust, file)
+    return config

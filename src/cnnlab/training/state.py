@@ -1,0 +1,52 @@
+"""A training run in progress, which each of its steps is handed."""
+
+import time
+from dataclasses import dataclass
+
+from cnnlab.config.schema import TrainConfig
+from cnnlab.data.images import Splits
+from cnnlab.data.module import ImageData
+from cnnlab.devices.hardware import Hardware
+from cnnlab.devices.ranks import barrier
+from cnnlab.errors import UserError
+from cnnlab.runs.checkpoint import Checkpoint
+from cnnlab.runs.folder import RunFolder
+from cnnlab.runs.metrics import Metrics
+from cnnlab.runs.record import RunRecord
+
+
+@dataclass(kw_only=True)
+class Run:
+    config: TrainConfig
+    folder: RunFolder
+    hardware: Hardware
+    data: ImageData
+    record: RunRecord  # What every checkpoint carries; after resuming, the last one's.
+    resumed: Checkpoint | None
+    source: Checkpoint | None  # Of a fine-tuning that has not begun yet.
+    lineage: list[Splits]  # The photos of the runs that it is fine-tuned from.
+    spared_classes: list[int]  # Kept from a source, with no images to train on.
+    is_done: bool  # Whether it has finished before, and has not been given more to do.
+    started: float  # By `time.perf_counter()`, as if it had never been stopped.
+
+    @property
+    def epochs(self) -> int:
+        """Over all stages."""
+        return self.config.epochs * max(1, len(self.data.stages))
+
+    def seconds(self) -> float:
+        return time.perf_counter() - self.started
+
+    def results_that_stand(self) -> Metrics | None:
+        """Those of a finished run that has not trained since."""
+        if self.folder.state == "finished" and (self.folder.path / "metrics.json").exists():
+            return self.folder.read_metrics()
+        return None
+
+    def diverged(self, epoch: int, lr: float) -> UserError:
+        """Record that it has diverged, on all ranks together, and give the error to raise."""
+        reason = f"The loss diverged in epoch {epoch}. Train again with an lr below {lr:g}."
+        if self.hardware.is_leader:
+            self.folder.set_state("diverged", reason)
+        barrier()
+        return UserError(reason)

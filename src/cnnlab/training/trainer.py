@@ -1,0 +1,109 @@
+"""Setting up Lightning's Trainer for a run."""
+
+import inspect
+import logging
+import os
+import shutil
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+from unittest import mock
+
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import LambdaCallback
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from cnnlab.config.setting import as_list
+from cnnlab.config.targets import build_nested
+from cnnlab.devices.hardware import Hardware
+from cnnlab.devices.ranks import local_devices
+from cnnlab.devices.signals import raise_on_signals
+from cnnlab.errors import UserError, unknown
+from cnnlab.training.callbacks.checkpoints import AtomicCheckpointIO
+from cnnlab.training.state import Run
+
+_IMAGES_THAT_REPAY_COMPILING = 5_000_000
+# How Lightning's warnings begin about what is chosen on purpose here. All others are shown.
+_ON_PURPOSE = [
+    r"The number of training batches \(\d+\) is smaller than the logging interval",
+    r"Found \d+ module\(s\) in eval mode",  # Each epoch sets the modes itself.
+    r"GPU available but not used",
+    r"Total length of `list` across ranks is zero",  # No validation images.
+    r"The `srun` command is available",
+    r"SWA is currently only supported every epoch",  # It replaces our schedule with its own.
+    r".*LeafSpec",  # Lightning's own use of PyTorch.
+]
+
+
+def build_trainer(
+    run: Run, callbacks: Sequence[Callback], loggers: Sequence[Logger], **limits: Any
+) -> Trainer:
+    """What the user added to the `trainer` group wins over the choices here, but for `limits`."""
+    settings, hardware = run.config.trainer, run.hardware
+    theirs = build_nested("trainer", {k: v for k, v in settings.extra.items() if k != "callbacks"})
+    devices, ranks = local_devices(settings), hardware.placement.ranks
+    thaws = run.config.thaw_epoch is not None
+    # Naming the environment stops Lightning from guessing one inside a SLURM job or beside MPI.
+    environment = TorchElasticEnvironment() if ranks > 1 else LightningEnvironment()
+    # Lightning puts in its own handler of SIGTERM, which exits with 0.
+    signals = LambdaCallback(on_train_start=lambda *_: raise_on_signals())
+    arguments: dict[str, Any] = {
+        "max_epochs": run.epochs,
+        "num_nodes": ranks // len(devices),
+        "strategy": DDPStrategy(find_unused_parameters=thaws) if ranks > 1 else "auto",
+        "benchmark": True,
+        "logger": list(loggers) or False,
+        "default_root_dir": run.folder.path,
+        "num_sanity_val_steps": 0,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+        "enable_autolog_hparams": False,  # The whole config is logged instead.
+        "use_distributed_sampler": False,
+        **theirs,
+        "accelerator": hardware.device.type,
+        "devices": devices if hardware.device.type == "cuda" else len(devices),
+        "precision": hardware.precision,
+        "plugins": [environment, AtomicCheckpointIO(), *as_list(theirs.get("plugins"))],
+        "callbacks": [signals, *callbacks],
+        **limits,
+    }
+    known = list(inspect.signature(Trainer).parameters)
+    for key in arguments.keys() - known:
+        raise unknown("trainer setting", key, known)
+    try:
+        return Trainer(**arguments)
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise UserError(f"Lightning refuses the trainer settings: {error}") from error
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Hide Lightning's greetings and tips for a while, and the warnings of `_ON_PURPOSE`."""
+    logs = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
+    levels = [log.level for log in logs]
+    with warnings.catch_warnings(), mock.patch.dict(os.environ):
+        for message in _ON_PURPOSE:
+            warnings.filterwarnings("ignore", message)
+        # Lightning sets this for the sake of forking, which cnnlab does not do. With it, every step
+        # of an optimiser looks for NVIDIA's library again.
+        os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
+        for log in logs:
+            log.setLevel(logging.WARNING)
+        try:
+            yield
+        finally:
+            for log, level in zip(logs, levels, strict=True):
+                log.setLevel(level)
+
+
+def should_compile(setting: bool | str, hardware: Hardware, images_to_see: int) -> bool:
+    """On a CPU it is slower; on a GPU it needs Triton, a C compiler and a long run."""
+    if setting != "auto":
+        return bool(setting)
+    is_possible = hardware.device.type == "cuda" and find_spec("triton") and shutil.which("cc")
+    return bool(is_possible) and images_to_see >= _IMAGES_THAT_REPAY_COMPILING

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from sklearn import metrics as oracle
+
+from cnnlab.evaluation.calibration import describe_calibration, fit_temperature
+from cnnlab.evaluation.gradcam import grad_cam
+from cnnlab.evaluation.probe import fit_probe
+from cnnlab.evaluation.scores import by_corruption, score, wilson_interval
+from cnnlab.evaluation.suspects import dispute
+from cnnlab.evaluation.verdicts import verdicts
+
+
+@pytest.mark.parametrize("count", [2, 3, 7])
+def test_scores_equal_scikit_learns_on_unbalanced_data_with_an_absent_class(count):
+    random = np.random.default_rng(count)
+    labels = random.choice(count, 300, p=random.dirichlet(np.ones(count)))
+    logits = torch.tensor(random.normal(size=(300, count + 1)) + np.eye(count + 1)[labels])
+    predicted, names = logits.argmax(1), [str(n) for n in range(count + 1)]
+    ours = score(logits.log_softmax(1), torch.tensor(labels), names)
+    assert ours["accuracy"] == pytest.approx(oracle.accuracy_score(labels, predicted))
+    assert ours["loss"] == pytest.approx(
+        oracle.log_loss(labels, logits.softmax(1), labels=range(count + 1))
+    )
+    assert ours["confusion_matrix"] == oracle.confusion_matrix(labels, predicted).tolist()
+    present = sorted(set(labels))
+    for average in ("macro", "weighted", None):
+        theirs = oracle.precision_recall_fscore_support(
+            labels, predicted, labels=present, average=average, zero_division=0
+        )
+        for measure, expected in zip(("precision", "recall", "f1"), theirs, strict=False):
+            actual = (
+                ours[average][measure]
+                if average
+                else [ours["per_class"][str(n)][measure] for n in present]
+            )
+            assert actual == pytest.approx(expected)
+    assert ours["per_class"][names[-1]]["f1"] is None
+
+
+@pytest.mark.parametrize("hits", [0, 130, 200])
+def test_the_interval_equals_scipys(hits):
+    expected = stats.binomtest(hits, 200).proportion_ci(method="wilson")
+    assert wilson_interval(hits / 200, 200) == pytest.approx(list(expected), abs=1e-4)
+
+
+def test_identity_stays_out_of_the_corruption_mean():
+    found = by_corruption(np.array([1, 0, 1, 1]), np.array(["fog", "fog", "identity", "identity"]))
+    assert found == {"corruptions": {"fog": 0.5, "identity": 1}, "corruption_mean": 0.5}
+
+
+def test_the_temperature_undoes_overconfidence():
+    torch.manual_seed(0)
+    true = torch.randn(20_000, 5) * 2
+    labels = torch.distributions.Categorical(logits=true).sample()
+    assert fit_temperature(3 * true, labels) == pytest.approx(3, rel=0.03)
+    errors = [
+        describe_calibration((k * true).log_softmax(1), labels)["calibration_error"] for k in (1, 3)
+    ]
+    assert errors[0] < 0.015 and errors[1] > 0.15
+
+
+def test_a_few_right_answers_do_not_make_it_certain():
+    logits = torch.eye(3).repeat(3, 1)
+    assert (logits / fit_temperature(logits, logits.argmax(1))).softmax(1).max() < 0.95
+
+
+def test_flipped_labels_rank_first_even_where_a_twin_repeats_them():
+    random = np.random.default_rng(0)
+    truth = np.arange(300) % 3
+    features = np.tile(
+        random.normal(size=(300, 400)) + 0.5 * random.normal(size=(3, 400))[truth], (2, 1)
+    )
+    labels = np.tile(np.where(np.arange(300) < 15, (truth + 1) % 3, truth), 2)
+    everyone, features = np.arange(600), features.astype(np.float32)
+    probe = fit_probe(features, everyone, labels, everyone % 5, 3)
+    suggested, scores = dispute(
+        probe.held_out_logits(torch.tensor(features), everyone), torch.tensor(labels)
+    )
+    top = scores.argsort(descending=True)[:30].numpy()
+    assert set(top % 300) == set(range(15)) and suggested[top].tolist() == truth[top % 300].tolist()
+
+
+def test_grad_cam_points_at_the_evidence():
+    conv, head = torch.nn.Conv2d(1, 4, 1, bias=False), torch.nn.Linear(4, 2)
+    conv.weight.data.fill_(1)
+    head.weight.data = torch.tensor([[1.0] * 4, [-1.0] * 4])
+    images = torch.zeros(1, 1, 8, 8)
+    images[0, 0, 1, 6] = 1
+    network = torch.nn.Sequential(conv, torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), head)
+    assert torch.equal(grad_cam(network, images, torch.tensor([0])), images[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("train", "val", "word"),
+    [(0.99, 0.8, "is overfitting"), (0.7, 0.72, "undertrained"), (0.99, 0.98, "no sign")],
+)
+def test_verdicts_follow_the_curves_and_the_classes(train, val, word):
+    labels = torch.arange(40) % 2
+    answers = torch.eye(2)[labels * (torch.arange(40) < 20)].log_softmax(1)
+    run = {
+        "test": score(answers, labels, ["a", "b"]),
+        "caveats": [],
+        "val": {"loss": 1},
+        "best_epoch": 1,
+    }
+    run |= {"history": [{"train_accuracy": train, "val_accuracy": val, "val_loss": 1}]}
+    text = " ".join(verdicts(run | {"suspects": {"whole_set": False}}))
+    assert word in text and "too little test data" in text and "b (50%)" in text
