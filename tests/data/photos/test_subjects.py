@@ -2,7 +2,7 @@ import pytest
 
 from cnnlab.data.photos.layout import from_paths
 from cnnlab.data.photos.manifest import Manifest
-from cnnlab.data.photos.subjects import find_subjects
+from cnnlab.data.photos.subjects.choice import find_subjects
 from cnnlab.errors import UserError
 
 NAMES = "ann bo cy di ed flo gus hal ivy jo kai lu max nan oz pia quin ro sam tia".split()  # noqa: SIM905

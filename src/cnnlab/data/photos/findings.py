@@ -1,6 +1,7 @@
 """What the user should know about a set of photos before trusting a score from it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from cnnlab.data.copies.families import same_picture
 from cnnlab.data.images import ImageSet, Splits
 from cnnlab.data.module import UNBALANCED
 from cnnlab.data.photos.kinship import Kinship
+from cnnlab.data.photos.provenance import Provenance, subject_digests
 from cnnlab.errors import listing, plural
 
 _FEW = 10
@@ -19,12 +21,13 @@ def describe_groups(photos: ImageSet, sides: np.ndarray, source: str) -> list[st
     """The subjects and the families of copies, and whether the split keeps them whole."""
     assert photos.families is not None and photos.subjects is not None
     notes = []
-    if source and (subjects := _members(photos.subjects[photos.subjects != ""], least=1)):
-        named = np.flatnonzero(photos.subjects != "")
+    named = np.flatnonzero(photos.subjects != "")
+    if source and (subjects := _members(subject_digests(photos.subjects[named].tolist()), least=1)):
         examples = listing(dict.fromkeys(photos.subjects[named]), 3).partition(" and ")[0]
         notes.append(
-            f"{plural(len(named), 'photo')} fall into {plural(len(subjects), 'subject')} by"
-            f" {source}, such as {examples}. {_whole([named[each] for each in subjects], sides)}"
+            f"{plural(len(named), 'photo falls', 'photos fall')} into"
+            f" {plural(len(subjects), 'subject')} by {source},"
+            f" such as {examples}. {_whole([named[each] for each in subjects], sides)}"
             " data.group=none turns this off."
         )
     if families := _members(photos.families):
@@ -50,6 +53,19 @@ def describe_limits(kinship: Kinship) -> list[str]:
             " be found, so tilted or cropped copies of those are not recognised."
         )
     return notes
+
+
+def describe_unknown_subjects(photos: ImageSet, seen: Sequence[Provenance]) -> list[str]:
+    """Without a list, learnt subjects are known only through learnt photos that are at hand."""
+    assert photos.subjects is not None
+    unlisted = [each.learnt[:, 0] for each in seen if not each.lists_subjects]
+    are_at_hand = all(np.isin(learnt, photos.content_digests()).all() for learnt in unlisted)
+    if are_at_hand or not any(photos.subjects):
+        return []
+    return [
+        "A checkpoint behind this model does not say which subjects it learnt from, so the overlap"
+        " of subjects is unknown, and may flatter the score."
+    ]
 
 
 def describe_conflicts(photos: ImageSet, classes: list[str]) -> list[str]:

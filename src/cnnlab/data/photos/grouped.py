@@ -6,11 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cnnlab.data.images import ImageSet, Shape, natural_order
-from cnnlab.data.photos.findings import describe_conflicts, describe_limits
+from cnnlab.data.photos.findings import (
+    describe_conflicts,
+    describe_limits,
+    describe_unknown_subjects,
+)
 from cnnlab.data.photos.kinship import find_kinship
 from cnnlab.data.photos.manifest import Manifest
 from cnnlab.data.photos.marks import make_marks
-from cnnlab.data.photos.provenance import Provenance, subject_digests
+from cnnlab.data.photos.provenance import Provenance
 from cnnlab.data.photos.shades import describe_shades
 from cnnlab.data.photos.sides import join_groups
 from cnnlab.data.photos.store import Store, decode_photos
@@ -25,6 +29,7 @@ class GroupedPhotos:
     given: np.ndarray  # The side that the user put each on; "train" where they did not say.
     skipped: list[dict[str, str]]
     notes: list[str]
+    caveats: list[str]  # What any score on them does not show.
     store: Store
     rendering: Rendering
 
@@ -57,9 +62,7 @@ def decode_and_group(
     shades = describe_shades(ungrouped, store, rendering, seen)
     kinship = find_kinship(ungrouped, store, seen, by_pixels, rendering)
     subjects = np.array([manifest.subjects.get(photo, "") for photo in ids], dtype=object)
-    groups, learnt = join_groups(kinship.families, subjects), kinship.learnt
-    for each in seen:
-        learnt = learnt | np.isin(subject_digests(subjects.tolist()), each.subjects)
+    of_learnt_subjects = np.array([photo in manifest.of_learnt_subjects for photo in ids])
     images = ImageSet(
         store.pixels,
         rows,
@@ -68,8 +71,8 @@ def decode_and_group(
         marks,
         families=kinship.families,
         subjects=subjects,
-        groups=groups,
-        learnt=learnt,
+        groups=join_groups(kinship.families, subjects),
+        learnt=kinship.learnt | of_learnt_subjects,
     )
     return GroupedPhotos(
         classes,
@@ -80,6 +83,7 @@ def decode_and_group(
         + describe_limits(kinship)
         + describe_conflicts(images, classes)
         + shades,
+        caveats=describe_unknown_subjects(images, seen),
         store=store,
         rendering=rendering,
     )

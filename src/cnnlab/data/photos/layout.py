@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from cnnlab.data.photos.file_names import STORAGE, by_names, by_pattern
 from cnnlab.data.photos.manifest import DEVICE_WORDS, Manifest, NoClasses, side_named
-from cnnlab.data.photos.subjects import is_subject_folder
+from cnnlab.data.photos.subjects.words import is_subject_folder
 from cnnlab.errors import UserError, listing
 
 _WAYS = (

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from cnnlab.errors import UserError, listing
 
@@ -37,6 +38,8 @@ class Manifest:
     skipped: dict[str, str] = field(default_factory=dict)  # file: reason
     columns: dict[str, dict[str, str]] = field(default_factory=dict)  # A sheet's other columns.
     subject_source: str = ""  # Where the subjects were found, in words.
+    subject_readings: list[list[Any]] = field(default_factory=list)  # The same, for a checkpoint.
+    of_learnt_subjects: set[str] = field(default_factory=set)  # Photos, by a checkpoint's record.
     sides_from_sheet: bool = False
     notes: list[str] = field(default_factory=list)
     used: set[str] = field(default_factory=set)  # Sheets and lists that are accounted for.

@@ -1,8 +1,9 @@
 """The LightningDataModules for a folder of photos and for the weather set."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,13 @@ from cnnlab.data.module import ImageData, RenderedSplits
 from cnnlab.data.photos import findings
 from cnnlab.data.photos.grouped import GroupedPhotos, decode_and_group, with_fitted_range
 from cnnlab.data.photos.manifest import Manifest
-from cnnlab.data.photos.patients import find_subjects_or_patients
-from cnnlab.data.photos.sides import choose_sides, loosen_if_unsplittable
+from cnnlab.data.photos.sides import (
+    choose_sides,
+    loosen_if_unsplittable,
+    refuse_only_learnt_subjects,
+)
 from cnnlab.data.photos.source import Source, read_source
+from cnnlab.data.photos.subjects.patients import with_subjects
 from cnnlab.data.rendering import Rendering
 from cnnlab.errors import UserError, check_choice, check_number
 from cnnlab.names import check_intensity_range, check_name, sides_of
@@ -27,6 +32,11 @@ _WEATHER = Published(
         "a03e6097-f7fb-4e1a-9c6a-8923c6a0d3e0/file_downloaded"
     ],
 )
+
+
+@dataclass(frozen=True)
+class PhotoSplits(RenderedSplits):
+    subject_readings: list[list[Any]] = field(default_factory=list)  # For the run's provenance.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -78,8 +88,7 @@ class Photos(ImageData):
                 self.corrections,
             )
         )
-        subjects = find_subjects_or_patients(found, self.group)
-        return replace(found, subjects=subjects.names, subject_source=subjects.source)
+        return with_subjects(found, self.group, self.seen)
 
     @cached_property
     def photos(self) -> GroupedPhotos:
@@ -123,9 +132,11 @@ class Photos(ImageData):
         shares = {side: share for side, share in wanted.items() if share and side not in supplied}
         caveat = ""
         if "test" in shares:
-            images, caveat = loosen_if_unsplittable(images)
+            images, caveat = loosen_if_unsplittable(images, self.manifest.subject_source)
         earlier = self.seen[0] if self.seen else None
         sides = choose_sides(images, given, shares, self.split_seed, earlier)
+        if earlier and "test" not in sides:
+            refuse_only_learnt_subjects(images, self.manifest, earlier)
         photos = with_fitted_range(photos, sides == "train", self.manifest, self.seen)
         images = replace(images, pixels=photos.images.pixels, rows=photos.images.rows)
 
@@ -133,7 +144,7 @@ class Photos(ImageData):
         is_test = sides == "test"
         overlap = np.isin(images.groups, images.groups[~is_test | images.learnt])[is_test]
         own = f", with your own {' and '.join(supplied)} set" if supplied else ""
-        splits = RenderedSplits(
+        splits = PhotoSplits(
             classes,
             train=images[sides == "train"],
             val=images[sides == "val"],
@@ -142,10 +153,12 @@ class Photos(ImageData):
             skipped=photos.skipped,
             test_was_given="test" in supplied,
             overlap=None if caveat else overlap,
-            caveats=[caveat] if caveat else [],
+            caveats=([caveat] if caveat else []) + photos.caveats,
             rendering=photos.rendering,
+            subject_readings=self.manifest.subject_readings,
         )
-        notes = findings.describe_groups(images, sides, self.manifest.subject_source) + photos.notes
+        source = "" if caveat else self.manifest.subject_source  # Parted subjects are no groups.
+        notes = findings.describe_groups(images, sides, source) + photos.notes
         notes += findings.describe_overlap(splits)
         if "test" in shares:
             notes += findings.describe_large_groups(images, sides, classes, self.test_fraction)

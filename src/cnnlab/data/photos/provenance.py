@@ -1,5 +1,6 @@
 """What a checkpoint knows of the photos behind it, and finding those photos again."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from cnnlab.data.rendering import Rendering
 from cnnlab.errors import UserError
 
 _NO_SUBJECTS = np.empty(0, np.int64)
+_LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Provenance:
     )  # Digests of the learnt ones' names.
     folders: list[str] = field(default_factory=list)  # Where the learnt photos were.
     is_complete: bool = True  # False if it, or a source, does not say what it learnt from.
+    subject_readings: list[list[Any]] = field(default_factory=list)  # How the names were read.
+    lists_subjects: bool = True  # False if it, or a source, is of a format that recorded none.
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
@@ -38,6 +42,7 @@ class Provenance:
             return cls(is_complete=False)
         stored = record["provenance"].items()
         fields: dict[str, Any] = {k: v.numpy() if torch.is_tensor(v) else v for k, v in stored}
+        fields.setdefault("lists_subjects", "subjects" in fields or not len(fields["learnt"]))
         return cls(**fields)
 
     def to_record(self) -> dict[str, Any]:
@@ -50,6 +55,7 @@ class Provenance:
             n for s in (splits.train, splits.val) if s.subjects is not None for n in s.subjects
         }
         here = [str(path.absolute()) for path in sources] if len(train) else []
+        readings = getattr(splits, "subject_readings", [])  # Only photos have them.
         return Provenance(
             learnt=np.concatenate([self.learnt, train, val]),
             validated=len(val),
@@ -57,6 +63,15 @@ class Provenance:
             subjects=np.union1d(self.subjects, subject_digests(sorted(names - {""}))),
             folders=list(dict.fromkeys([*self.folders, *here])),
             is_complete=self.is_complete,
+            subject_readings=self.subject_readings
+            + [each for each in readings if each not in self.subject_readings],
+            lists_subjects=self.lists_subjects,
+        )
+
+    def has_learnt(self, subjects: Sequence[str]) -> np.ndarray:
+        as_written = np.array(list(map(_name_digest, subjects)), np.int64)  # As first stored.
+        return np.isin(subject_digests(subjects), self.subjects) | np.isin(
+            as_written, self.subjects
         )
 
     def sides_of(self, digests: np.ndarray) -> np.ndarray:
@@ -69,7 +84,12 @@ class Provenance:
 
 
 def subject_digests(names: Sequence[str]) -> np.ndarray:
-    return np.array([digest(name.casefold().encode(errors="replace")) for name in names], np.int64)
+    """`P007` and `p7` are one subject."""
+    return np.array([_name_digest(_LEADING_ZEROS.sub("", name)) for name in names], np.int64)
+
+
+def _name_digest(name: str) -> int:
+    return digest(name.casefold().encode(errors="replace"))
 
 
 def find_again(

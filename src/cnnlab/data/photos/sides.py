@@ -6,8 +6,10 @@ import numpy as np
 
 from cnnlab.data.copies.links import connect
 from cnnlab.data.images import ImageSet
+from cnnlab.data.photos.manifest import Manifest
 from cnnlab.data.photos.provenance import Provenance, subject_digests
 from cnnlab.data.split import FREE, deal
+from cnnlab.errors import UserError
 
 
 def join_groups(families: np.ndarray, subjects: np.ndarray) -> np.ndarray:
@@ -16,16 +18,19 @@ def join_groups(families: np.ndarray, subjects: np.ndarray) -> np.ndarray:
     It comes from a subject's name where there is one, so more photos of them do not change it.
     """
     named = np.flatnonzero(subjects != "")
-    names, subject_of = np.unique(subjects[named], return_inverse=True)
+    names, subject_of = np.unique(subject_digests(subjects[named].tolist()), return_inverse=True)
     numbers, family_of = np.unique(families, return_inverse=True)
-    numbers = np.concatenate([subject_digests(names.tolist()), numbers])
+    numbers = np.concatenate([names, numbers])
     group_of = connect(len(numbers), subject_of, len(names) + family_of[named])
     first = np.unique(group_of, return_index=True)[1]
     return numbers[first][group_of[len(names) + family_of]]
 
 
-def loosen_if_unsplittable(photos: ImageSet) -> tuple[ImageSet, str]:
-    """Where whole groups would leave most classes unscored, smaller groups and what that means."""
+def loosen_if_unsplittable(photos: ImageSet, source: str = "") -> tuple[ImageSet, str]:
+    """Where whole groups would leave most classes unscored, smaller groups and what that means.
+
+    `source` says where the subjects were found.
+    """
     assert photos.families is not None and photos.digests is not None and photos.groups is not None
 
     def splittable(groups: np.ndarray) -> int:
@@ -36,13 +41,14 @@ def loosen_if_unsplittable(photos: ImageSet) -> tuple[ImageSet, str]:
     needed = min(at_best, max(2, at_best / 2))
     if splittable(photos.groups) >= needed:
         return photos, ""
-    nobody = np.full(len(photos), "", dtype=object)
     if splittable(photos.families) >= needed:
-        return replace(photos, groups=photos.families, subjects=nobody), (
-            "There are too few subjects to keep some for testing, so the same ones are on every"
-            " side. The score is for new photos of these subjects, and says nothing of new ones."
+        found = f" (by {source})" if source else ""
+        return replace(photos, groups=photos.families), (
+            f"There are too few subjects{found} to keep some for testing, so the same ones are in"
+            " training and in the test set. The score is for new photos of these subjects, and says"
+            " nothing of new ones."
         )
-    return replace(photos, groups=photos.digests, families=photos.digests, subjects=nobody), (
+    return replace(photos, groups=photos.digests, families=photos.digests), (
         "Whole classes are single chains of near-identical photos, as from one video each, so the"
         " chains had to be cut to get a test set. The score is for these scenes, and says nothing"
         " of new ones."
@@ -78,3 +84,14 @@ def choose_sides(
             "val"
         )
     return sides
+
+
+def refuse_only_learnt_subjects(photos: ImageSet, manifest: Manifest, earlier: Provenance) -> None:
+    """For photos that gave no test set: say so if learnt subjects are the cause."""
+    new = photos.ids[earlier.sides_of(photos.content_digests()) == ""]
+    if known := len(manifest.of_learnt_subjects.intersection(new)):
+        raise UserError(
+            "No images are left for a test set: the checkpoint has learnt the subjects of"
+            f" {known:,} of the {len(new):,} new photos (by {manifest.subject_source}). Add photos"
+            " of other subjects, or say data.group=none to test on new photos of known subjects."
+        )

@@ -8,7 +8,7 @@ from itertools import compress
 from cnnlab.data.photos.manifest import column_key
 from cnnlab.data.photos.sheets.sheet import LABEL_HEADER, YES, Sheet
 from cnnlab.data.photos.sheets.tags import several_labels
-from cnnlab.data.photos.subjects import names_subjects
+from cnnlab.data.photos.subjects.guesses import holds_subjects
 from cnnlab.errors import UserError, listing, unknown
 from cnnlab.spreadsheet import unguard
 
@@ -56,7 +56,8 @@ def possible_columns(sheet: Sheet) -> list[int]:
             continue
         count = len(set(cells))
         is_flag = set(cells) <= set(YES) and 0 < len(cells) < len(sheet.column(n))
-        if not names_subjects(name) and (is_flag or 1 < count <= max(3, 0.6 * len(cells))):
+        repeats = is_flag or 1 < count <= max(3, 0.6 * len(cells))
+        if repeats and not holds_subjects(name, set(cells)):
             possible.append(n)
     return possible
 
