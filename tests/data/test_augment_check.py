@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from altering import scene
 from making import cli, metrics, photo_folder, save
-from PIL import ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from cnnlab.data.augment import Augment
 from cnnlab.data.augment_check import harmful_augmentations
@@ -51,3 +51,10 @@ def test_the_flip_stays_out_through_resuming_and_a_batch_too_small_to_tell():
     assert not mirrors("run") and not mirrors("tuned")
     cli("train", *QUICK, "data.path=p", "augment.verify=false", "run_dir=forced")
     assert mirrors("forced") and "left out" not in " ".join(metrics("forced")["notes"])
+
+
+def test_a_class_made_by_mirroring_the_other_is_found():
+    for photo in Path(wedges("p", {"right": 270}), "right").iterdir():
+        save(ImageOps.mirror(Image.open(photo)), Path("p/left", photo.name))
+    assert len(np.unique(Photos(path="p").splits.train.families)) <= 40
+    assert harmful("p", flip=True, shift=3) == {"flip": {"left", "right"}}

@@ -25,7 +25,9 @@ def harmful_augmentations(train: ImageSet, augment: Augment) -> dict[str, tuple[
     if augment.shift >= 1:  # In pixels of the full size.
         effects["shift"] = Augment(shift=min(0.9, augment.shift / min(train.shape[:2])))
     if train.families is not None:  # A copy would give its twin's label away.
-        train = train[np.unique(train.families, return_index=True)[1]]
+        # One from each class in a family, as left arrows may be right arrows flipped.
+        kin = np.stack([train.families, train.labels])
+        train = train[np.unique(kin, axis=1, return_index=True)[1]]
     if not effects or len(train) < 8:
         return {}
     survey = _Judge(train.spread(int(np.clip(20 * len(np.unique(train.labels)), 300, 1500))))
