@@ -113,3 +113,32 @@ def test_two_possible_levels_are_settled_by_a_pattern():
 def test_a_nested_copy_or_a_sibling_folder_is_not_taken_for_a_class(extra):
     with pytest.raises(UserError, match=r"data\.pattern"):
         from_paths([f"pets/{c}/{n}.jpg" for c in ("cat", "dog") for n in range(20)] + extra, None)
+
+
+@pytest.mark.parametrize("name", ["{c}_{n}.jpg", "{c}/{n}.jpg"])
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("2024/01", "2024/02"),
+        ("2023/12", "2024/01"),
+        ("2024/01/15", "2024/01/16", "2024/02/01"),
+        ("trap/2024/Jan", "trap/2024/February"),
+    ],
+)
+def test_dates_in_several_folders_are_no_classes(dates, name):
+    truth = {
+        f"{d}/{name.format(c=c, n=n)}": c for d in dates for c in ("cat", "dog") for n in (1, 2)
+    }
+    assert from_paths(list(truth), None).labels == truth
+
+
+def test_numbered_classes_in_a_folder_named_for_a_year_stay_classes():
+    read("2024/{c}/{n}.jpg", ("00", "01", "02"))
+    read("{c}/{n}.jpg", ("1990", "2000"))
+
+
+def test_years_or_months_over_the_same_names_get_a_question():
+    for folders in (("2023", "2024"), ("May", "June")):
+        paths = [f"{f}/{c}_{n}.jpg" for f in folders for c in ("cat", "dog") for n in range(3)]
+        with pytest.raises(UserError, match="or the names cat, dog"):
+            from_paths(paths, None)

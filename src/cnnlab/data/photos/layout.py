@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from cnnlab.data.photos.file_names import STORAGE, by_names, by_pattern
 from cnnlab.data.photos.manifest import DEVICE_WORDS, Manifest, NoClasses, side_named
-from cnnlab.data.photos.subjects.words import is_subject_folder
+from cnnlab.data.photos.subjects.words import MONTH, is_subject_folder
 from cnnlab.errors import UserError, listing
 
 _WAYS = (
@@ -19,7 +19,12 @@ _COPY_FOLDER = re.compile(r"orig(inal)?s?|aug(mented)?|rotated|flipped", re.IGNO
 _IMAGES = re.compile(r"(jpeg|all_?)?images|imgs?", re.IGNORECASE)
 _CONTAINER = re.compile(rf"{_IMAGES.pattern}|photos|pictures|data([ _]?set)?", re.IGNORECASE)
 _FIGURES = re.compile(r"docs?|figures|figs|assets|examples|plots|screenshots", re.IGNORECASE)
-_SITTING = re.compile(r"(site|location|day|week|trip|visit|run)[ _-]?\d+", re.IGNORECASE)
+_SITTING = re.compile(
+    rf"(site|location|day|week|trip|visit|run)[ _-]?\d+|(19|20)\d\d|{MONTH.pattern}", re.IGNORECASE
+)
+_YEAR = re.compile(r"(19|20)\d\d")
+_MONTH_FOLDER = re.compile(rf"(0[1-9]|1[0-2])([ _-]*({MONTH.pattern}))?|{MONTH.pattern}", re.I)
+_DAY = re.compile(r"0[1-9]|[12]\d|3[01]")
 # CVAT's ImageNet export has `no_label` for frames without a tag, and Roboflow has `Unlabeled`.
 _UNLABELLED = re.compile(r"no_label|_?unlabell?ed", re.IGNORECASE)
 Parts = dict[str, tuple[str, ...]]  # For each folder, the names in its path that may be classes.
@@ -28,7 +33,7 @@ Parts = dict[str, tuple[str, ...]]  # For each folder, the names in its path tha
 def side_folders(photos: list[str]) -> tuple[dict[str, str], Parts]:
     """For each folder: the side that it lies under, and its path without sides and wrappers."""
     parts = {folder: tuple(filter(None, folder.split("/"))) for folder in set(map(_folder, photos))}
-    parts = _without_wrappers(parts)
+    parts = _without_wrappers(_without_dates(parts))
     sides = {
         f: side for f, p in parts.items() if (side := next(filter(None, map(side_named, p)), None))
     }
@@ -142,6 +147,30 @@ def _completed(found: Manifest, photos: list[str], reason: str) -> Manifest:
 
 def _folder(photo: str) -> str:
     return photo.rpartition("/")[0]
+
+
+def _without_dates(parts: Parts) -> Parts:
+    """Drop `2024/01` and `2024/01/15`, unless other names lie beside them, as `13` would."""
+    inside = defaultdict(set)
+    for path in parts.values():
+        for n, name in enumerate(path):
+            inside[path[:n]].add(name)
+    years = [path for path in inside if path and _YEAR.fullmatch(path[-1])]
+    dated = {year for year in years if all(map(_MONTH_FOLDER.fullmatch, inside[year]))}
+    with_days = {
+        month
+        for month, names in inside.items()
+        if month[:-1] in dated and all(map(_DAY.fullmatch, names))
+    }
+
+    def undated(path: tuple[str, ...]) -> tuple[str, ...]:
+        for n in range(len(path)):
+            if path[: n + 1] in dated:
+                end = n + 3 if path[: n + 2] in with_days else n + 2
+                return path[:n] + path[end:]
+        return path
+
+    return {folder: undated(path) for folder, path in parts.items()}
 
 
 def _without_wrappers(parts: Parts) -> Parts:
