@@ -88,6 +88,16 @@ def test_only_the_same_photo_is_called_the_same_photo():
     assert "a/2.jpg (a) and b/tilted.png (b)" in alike and "same" not in alike
 
 
+def test_a_grey_version_is_not_the_same_photo_though_the_colours_cancel_out():
+    scenes("p")
+    grey = np.asarray(scene(99).convert("L")).clip(40, 215)[..., None].repeat(3, 2).astype(int)
+    tint = np.linspace(-30, 30, grey.shape[1]).round()[:, None] * [1, 0, -1]
+    save(Image.fromarray(grey.astype(np.uint8)), "p/a/grey.png")
+    save(Image.fromarray((grey + tint).astype(np.uint8)), "p/b/colour.png")
+    (note,) = Photos(path="p").photos.notes
+    assert "a/grey.png (a) and b/colour.png (b)" in note and "same" not in note
+
+
 @pytest.mark.parametrize(
     ("names", "are_copies"),
     [

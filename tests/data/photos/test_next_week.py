@@ -5,6 +5,7 @@ import pytest
 from making import cli, photo_folder, rows
 from sources import labelled, lines, read, sheet, touch, write
 
+from cnnlab.data.photos.module import Photos
 from cnnlab.errors import UserError
 
 
@@ -104,3 +105,32 @@ def test_odd_class_names_read_back_from_a_split(key):
     truth = labelled("{c}/{n}.jpg", ("1.0", "1.5", "01", "null", "skip"), count=15)
     sheet("split.csv", truth, "image,label,split,group", "{p},{c},train,{n}", root=".")
     assert read(**{key: "split.csv"}).labels == truth
+
+
+@pytest.mark.parametrize("val_fraction", [0.1, 0])
+def test_sides_in_corrections_pin_only_their_own_photos(val_fraction):
+    photo_folder("p", {"cat": 30, "dog": 30})
+    usual = Photos(path="p", val_fraction=val_fraction).splits
+    pins = dict.fromkeys(usual.train.ids[:3], "test") | {usual.train.ids[3]: "val"}
+    pins[usual.test.ids[0]] = "train"
+    write("fixes.csv", lines("image,split", *map(",".join, pins.items())), root=".")
+    splits = Photos(path="p", corrections="fixes.csv", val_fraction=val_fraction).splits
+    assert all(photo in splits.sides[side].ids for photo, side in pins.items())
+    assert 10 <= len(splits.test) <= 15 and not splits.test_was_given
+
+
+def test_corrections_move_photos_into_and_out_of_a_supplied_test_set():
+    photo_folder("p/train", {"cat": 10, "dog": 10})
+    photo_folder("p/test", {"cat": 2, "dog": 2}, seed=1)
+    moves = ["train/cat/0.jpg,test", "test/dog/0.jpg,train", "test/dog/1.jpg,val"]
+    write("fixes.csv", lines("image,split", *moves), root=".")
+    splits = Photos(path="p", corrections="fixes.csv").splits
+    assert set(splits.test.ids) == {"train/cat/0.jpg", "test/cat/0.jpg", "test/cat/1.jpg"}
+    assert "test/dog/0.jpg" in splits.train.ids and "test/dog/1.jpg" in splits.val.ids
+
+
+def test_photos_without_a_label_are_counted_among_the_caveats():
+    photo_folder("p", {"cat": 8, "dog": 8})
+    sheet("last.csv", {f"{c}/{n}.jpg": c for c in ("cat", "dog") for n in range(6)}, root=".")
+    caveats = Photos(path="p", labels="last.csv").splits.caveats
+    assert caveats == ["4 photos have no label, and took no part."]

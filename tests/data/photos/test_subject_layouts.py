@@ -246,3 +246,9 @@ def test_gaps_in_a_column_are_filled_from_the_next_reading(gap):
     subjects = find_subjects(manifest, "auto")
     assert partition(subjects.names) == truth
     assert subjects.source == "the column 'patient_id', or else the subfolders"
+
+
+def test_words_that_photos_from_the_web_share_are_no_subjects():
+    words = ["Screen-Shot-at"] * 120 + NAMES * 2
+    labels = {f"{word}-{n}.jpg": "ab"[n // 80] for n, word in enumerate(words)}
+    assert not found(Manifest("", labels))

@@ -54,11 +54,22 @@ def _lay_over(found: Manifest, sheet: Sheet) -> None:
             f"{plural(len(lost), 'row')} of {sheet.name} matched no photo: {listing(lost, 3)}."
         )
     if sides := {p: side for p, side in zip(sheet.photos, sheet.sides, strict=True) if p and side}:
-        for side in sorted(set(sides.values()) - set(found.sides.values()) - {"train"}):
-            count = plural(sum(each == side for each in sides.values()), "photo")
-            found.note(f"The split column of {sheet.name} gives the whole {side} set: {count}.")
+        _place(found, sides, sheet.name)
+
+
+def _place(found: Manifest, sides: dict[str, str], name: str) -> None:
+    """A side for every photo is a supplied split. Fewer only pin their own photos."""
+    if sides.keys() >= found.labels.keys():
         found.sides |= sides
         found.sides_from_sheet = True
+        found.note(f"{name} gives the side of every photo.")
+    elif pins := {photo: side for photo, side in sides.items() if photo in found.labels}:
+        supplied = {"train", *found.sides.values()}
+        found.sides |= {p: side if side in supplied else "train" for p, side in pins.items()}
+        found.pins |= pins
+        found.note(
+            f"{name} gives the side of {plural(len(pins), 'photo')}. The rest are split as usual."
+        )
 
 
 def _changes(sheet: Sheet, classes: set[str]) -> dict[str, str]:

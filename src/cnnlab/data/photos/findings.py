@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+import torch
+from torch.nn import functional
 
 from cnnlab.data.copies.families import same_picture
 from cnnlab.data.images import ImageSet, Splits
@@ -14,7 +16,7 @@ from cnnlab.errors import listing, plural
 
 _FEW = 10
 _MOST_NAMED = 5
-_SAME_TINT = 3
+_SAME_TINT, _TINT_CELLS = 5, 6  # Grey levels, in each of so many cells a side.
 
 
 def describe_groups(photos: ImageSet, sides: np.ndarray, source: str) -> list[str]:
@@ -68,16 +70,24 @@ def describe_unknown_subjects(photos: ImageSet, seen: Sequence[Provenance]) -> l
     ]
 
 
+def describe_unlabelled(skipped: dict[str, str]) -> list[str]:
+    count = len([reason for reason in skipped.values() if reason.startswith("no label")])
+    if not count:
+        return []
+    return [f"{plural(count, 'photo has', 'photos have')} no label, and took no part."]
+
+
 def describe_conflicts(photos: ImageSet, classes: list[str]) -> list[str]:
     assert photos.families is not None
-    same, alike = [], []
+    same, alike, digests = [], [], photos.content_digests()
     for family in _members(photos.families):
         first, others = family[0], family[photos.labels[family] != photos.labels[family[0]]]
         if not len(others):
             continue
         rivals, own = photos[others[:50]].load(), photos[family[:1]].load()
-        tint = np.abs(rivals.mean((1, 2)) - own.mean((1, 2))).max(1)  # JPEG keeps little colour.
-        is_same = same_picture(rivals.mean(3), own.mean(3)) & (tint < _SAME_TINT)
+        is_same = same_picture(rivals.mean(3), own.mean(3)) & _same_tint(rivals, own)
+        if photos.shape[2] == 1:  # Decoded without colour, only equal files are sure to be.
+            is_same = digests[others[:50]] == digests[first]
         pair = (first, others[is_same.argmax()])
         spelled = [f"{photos.ids[n]} ({classes[photos.labels[n]]})" for n in pair]
         if is_same.any():
@@ -158,6 +168,13 @@ def describe_classes(counts: dict[str, list[int]], classes: list[str]) -> list[s
             " photos. Rare ones weigh more in the loss; read the macro scores beside the accuracy."
         )
     return notes
+
+
+def _same_tint(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """By cells, as JPEG keeps only coarse colour, and a whole photo's colours may cancel out."""
+    gaps = torch.from_numpy(first.astype(np.float32) - second).permute(0, 3, 1, 2)
+    tints = functional.adaptive_avg_pool2d(gaps - gaps.mean(1, keepdim=True), _TINT_CELLS)
+    return (tints.abs().amax((1, 2, 3)) < _SAME_TINT).numpy()
 
 
 def _members(keys: np.ndarray, least: int = 2) -> list[np.ndarray]:

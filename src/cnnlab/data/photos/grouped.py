@@ -10,6 +10,7 @@ from cnnlab.data.photos.findings import (
     describe_conflicts,
     describe_limits,
     describe_unknown_subjects,
+    describe_unlabelled,
 )
 from cnnlab.data.photos.kinship import find_kinship
 from cnnlab.data.photos.manifest import Manifest
@@ -83,7 +84,7 @@ def decode_and_group(
         + describe_limits(kinship)
         + describe_conflicts(images, classes)
         + shades,
-        caveats=describe_unknown_subjects(images, seen),
+        caveats=describe_unknown_subjects(images, seen) + describe_unlabelled(manifest.skipped),
         store=store,
         rendering=rendering,
     )

@@ -34,6 +34,7 @@ class Manifest:
     layout: str
     labels: dict[str, str] = field(default_factory=dict)
     sides: dict[str, str] = field(default_factory=dict)
+    pins: dict[str, str] = field(default_factory=dict)  # Sides of single photos in a cut split.
     subjects: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # file: reason
     columns: dict[str, dict[str, str]] = field(default_factory=dict)  # A sheet's other columns.

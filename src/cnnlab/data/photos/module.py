@@ -134,7 +134,7 @@ class Photos(ImageData):
         if "test" in shares:
             images, caveat = loosen_if_unsplittable(images, self.manifest.subject_source)
         earlier = self.seen[0] if self.seen else None
-        sides = choose_sides(images, given, shares, self.split_seed, earlier)
+        sides = choose_sides(images, given, shares, self.split_seed, earlier, self.manifest.pins)
         if earlier and "test" not in sides:
             refuse_only_learnt_subjects(images, self.manifest, earlier)
         photos = with_fitted_range(photos, sides == "train", self.manifest, self.seen)

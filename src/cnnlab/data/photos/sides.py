@@ -61,16 +61,17 @@ def choose_sides(
     shares: dict[str, float],
     seed: int,
     earlier: Provenance | None,
+    pins: dict[str, str],
 ) -> np.ndarray:
     """Cut the sides in `shares` out of the photos that are `given` as "train"."""
     assert photos.groups is not None and photos.learnt is not None and photos.digests is not None
+    pinned = np.array([pins.get(photo, "") for photo in photos.ids], dtype=object)
+    given = np.where(np.isin(pinned, ["", *shares]), given, pinned)  # A side that is not cut.
     train, pool = len(shares), given == "train"
-    placed = np.full(len(photos), FREE)
-    if earlier:
-        before = earlier.sides_of(photos.digests)
-        placed[before != ""] = train
-        for part, side in enumerate(shares):
-            placed[before == side] = part
+    fixed = np.where(pinned == "", earlier.sides_of(photos.digests), pinned) if earlier else pinned
+    placed = np.where(fixed == "", FREE, train)
+    for part, side in enumerate(shares):
+        placed[fixed == side] = part
     # Whatever was learnt, or shares a group with the user's validation set, is no fair test.
     is_unfair = photos.learnt | np.isin(photos.groups, photos.groups[given == "val"])
     placed[is_unfair & ~np.isin(photos.groups, photos.groups[pool & (placed != FREE)])] = train

@@ -18,11 +18,16 @@ from cnnlab.data.photos.subjects.readings import (
 
 _HANDFUL = 7
 _MOST_PARTS = 7
-_COLUMN_ORDER = (*words.INDIVIDUALS, *words.OWNERS, *words.RECORDINGS, "", *words.TAKES)
-_COLUMN_ORDER += words.MOMENTS  # "" stands for any other id.
+_OTHER_ID = ""
+_COLUMN_ORDER = (
+    *(*words.INDIVIDUALS, *words.OWNERS, *words.RECORDINGS),
+    *(_OTHER_ID, *words.TAKES, *words.MOMENTS),
+)
 # Under these headers, words are kinds such as `urine` and `morning`.
-_KINDS_TOO = ("group", "site", "case", "study", "lesion", "specimen", "slide", "session")
-_KINDS_TOO += ("sequence", "seq", "exam", "series", "event")
+_KINDS_TOO = (
+    *("group", "site", "case", "study", "lesion", "specimen", "slide", "session", "ses"),
+    *("sequence", "seq", "exam", "series", "event"),
+)
 _FLAGS = {"0", "1", "yes", "no", "y", "n", "true", "false"}
 _MONTH_OR_YEAR = re.compile(r"(19|20)\d\d(\W?\d\d)?")
 _MONTH = re.compile(r"(19|20)\d\d_(0[1-9]|1[0-2])")
@@ -176,7 +181,9 @@ def _in_file_names(reader: Reader, least: float) -> Iterator[Guess]:
         sizes = _repeats_of_originals(names, reader, across_classes=reading.kind == "word")
         if sum(sizes) < least:
             continue
-        if len(sizes) > _HANDFUL and _are_many(names, reader):
+        # Photos from the web share a few common words, and many rare ones.
+        is_spread = len(sizes) > _HANDFUL and max(sizes) < sum(sizes) / 3
+        if is_spread and _are_many(names, reader):
             yield Guess(Rank.FILE_NAME, reading, names)
         elif reading.kind == "frames" and sizes and not _follow_classes(names, reader):
             yield Guess(Rank.FEW, reading, names)

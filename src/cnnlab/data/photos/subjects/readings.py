@@ -205,4 +205,4 @@ def _joined(parts: dict[str, list[str]]) -> Names:
 
 def _is_device(name: str) -> bool:
     last = name.rpartition("_")[2]
-    return last in ("", "im") or bool(DEVICE_WORDS.fullmatch(last))
+    return last in ("", "im", "shot") or bool(DEVICE_WORDS.fullmatch(last))
