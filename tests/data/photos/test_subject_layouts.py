@@ -87,6 +87,7 @@ IN_PATHS = [
     "{c}/{name}_video{take}_{v}.jpg",
     "{c}/2024/03/{s:02}/{n}.jpg",
     "{c}/patient_{letter}{s}/{v}.jpg",
+    "{c}/patients/patient_{letter}_{v}.jpg",
     "{c}/plant_{s}_{v}.jpg",
     "{c}/plant_{s}/{v}.jpg",
     "{c}/2024-01-01_12-{s:02}-00_{v}.jpg",

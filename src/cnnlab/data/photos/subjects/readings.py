@@ -23,7 +23,7 @@ _NUMBERED = re.compile(
     rf"(?!{_DAY}(?!\d))(?P<number>\d+)(?![0-9a-f]{{4}})"
 )
 _LETTERED = re.compile(
-    rf"(?<![^\W_])(?P<word>{'|'.join(words.INDIVIDUALS)})[ _-]?(?P<number>[a-rt-z])(?![^\W_])"
+    rf"(?<![^\W_])(?P<word>{'|'.join(words.INDIVIDUALS)})(?!s)[ _-]?(?P<number>[a-z])(?![^\W_])"
 )
 _TIMESTAMP = re.compile(rf"(?<!\d){_DAY}[ _t-]?\d\d([-_.:]?[0-5]\d){{2}}(?!\d)")
 _DATE = re.compile(
