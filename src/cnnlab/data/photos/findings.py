@@ -1,30 +1,35 @@
 """What the user should know about a set of photos before trusting a score from it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
+import torch
+from torch.nn import functional
 
 from cnnlab.data.copies.families import same_picture
 from cnnlab.data.images import ImageSet, Splits
 from cnnlab.data.module import UNBALANCED
 from cnnlab.data.photos.kinship import Kinship
+from cnnlab.data.photos.provenance import Provenance, subject_digests
 from cnnlab.errors import listing, plural
 
 _FEW = 10
 _MOST_NAMED = 5
-_SAME_TINT = 3
+_SAME_TINT, _TINT_CELLS = 5, 6  # Grey levels, in each of so many cells a side.
 
 
 def describe_groups(photos: ImageSet, sides: np.ndarray, source: str) -> list[str]:
     """The subjects and the families of copies, and whether the split keeps them whole."""
     assert photos.families is not None and photos.subjects is not None
     notes = []
-    if source and (subjects := _members(photos.subjects[photos.subjects != ""], least=1)):
-        named = np.flatnonzero(photos.subjects != "")
+    named = np.flatnonzero(photos.subjects != "")
+    if source and (subjects := _members(subject_digests(photos.subjects[named].tolist()), least=1)):
         examples = listing(dict.fromkeys(photos.subjects[named]), 3).partition(" and ")[0]
         notes.append(
-            f"{plural(len(named), 'photo')} fall into {plural(len(subjects), 'subject')} by"
-            f" {source}, such as {examples}. {_whole([named[each] for each in subjects], sides)}"
+            f"{plural(len(named), 'photo falls', 'photos fall')} into"
+            f" {plural(len(subjects), 'subject')} by {source},"
+            f" such as {examples}. {_whole([named[each] for each in subjects], sides)}"
             " data.group=none turns this off."
         )
     if families := _members(photos.families):
@@ -52,16 +57,37 @@ def describe_limits(kinship: Kinship) -> list[str]:
     return notes
 
 
+def describe_unknown_subjects(photos: ImageSet, seen: Sequence[Provenance]) -> list[str]:
+    """Without a list, learnt subjects are known only through learnt photos that are at hand."""
+    assert photos.subjects is not None
+    unlisted = [each.learnt[:, 0] for each in seen if not each.lists_subjects]
+    are_at_hand = all(np.isin(learnt, photos.content_digests()).all() for learnt in unlisted)
+    if are_at_hand or not any(photos.subjects):
+        return []
+    return [
+        "A checkpoint behind this model does not say which subjects it learnt from, so the overlap"
+        " of subjects is unknown, and may flatter the score."
+    ]
+
+
+def describe_unlabelled(skipped: dict[str, str]) -> list[str]:
+    count = len([reason for reason in skipped.values() if reason.startswith("no label")])
+    if not count:
+        return []
+    return [f"{plural(count, 'photo has', 'photos have')} no label, and took no part."]
+
+
 def describe_conflicts(photos: ImageSet, classes: list[str]) -> list[str]:
     assert photos.families is not None
-    same, alike = [], []
+    same, alike, digests = [], [], photos.content_digests()
     for family in _members(photos.families):
         first, others = family[0], family[photos.labels[family] != photos.labels[family[0]]]
         if not len(others):
             continue
         rivals, own = photos[others[:50]].load(), photos[family[:1]].load()
-        tint = np.abs(rivals.mean((1, 2)) - own.mean((1, 2))).max(1)  # JPEG keeps little colour.
-        is_same = same_picture(rivals.mean(3), own.mean(3)) & (tint < _SAME_TINT)
+        is_same = same_picture(rivals.mean(3), own.mean(3)) & _same_tint(rivals, own)
+        if photos.shape[2] == 1:  # Decoded without colour, only equal files are sure to be.
+            is_same = digests[others[:50]] == digests[first]
         pair = (first, others[is_same.argmax()])
         spelled = [f"{photos.ids[n]} ({classes[photos.labels[n]]})" for n in pair]
         if is_same.any():
@@ -142,6 +168,13 @@ def describe_classes(counts: dict[str, list[int]], classes: list[str]) -> list[s
             " photos. Rare ones weigh more in the loss; read the macro scores beside the accuracy."
         )
     return notes
+
+
+def _same_tint(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """By cells, as JPEG keeps only coarse colour, and a whole photo's colours may cancel out."""
+    gaps = torch.from_numpy(first.astype(np.float32) - second).permute(0, 3, 1, 2)
+    tints = functional.adaptive_avg_pool2d(gaps - gaps.mean(1, keepdim=True), _TINT_CELLS)
+    return (tints.abs().amax((1, 2, 3)) < _SAME_TINT).numpy()
 
 
 def _members(keys: np.ndarray, least: int = 2) -> list[np.ndarray]:
