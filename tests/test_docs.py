@@ -8,8 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
-from cnnlab.commands.config import flatten
 from making import ROOT, cli, photo_folder, shell
 
 from cnnlab.commands.usage import COMMANDS
@@ -48,25 +46,20 @@ def test_links_lead_somewhere():
                 assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_reference_has_every_key():
-    reference = (ROOT / "docs/config.md").read_text()
-    for words in (["data=photos"], ["data=mnist_c", "model=speednet"]):
-        keys = {
-            key.rpartition(".")[2]
-            for key in flatten(yaml.safe_load(cli("train", *words, "--cfg", "job")))
-        }
-        assert {key for key in keys if f"`{key}`" not in reference} == {
-            "_target_",
-            "network",
-            "experiment",
-        }
+@pytest.mark.parametrize("key", all_settings())
+def test_the_reference_has_every_key(key):
+    group, _, name = key.rpartition(".")
+    sections = (ROOT / "docs/config.md").read_text().split("\n## ")
+    assert any(
+        f"`{name}`" in each for each in sections if not group or each.startswith(f"`{group}`")
+    )
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_shows_keys_and_an_example(command):
     printed = cli(command, "--help")
     assert f"examples:\n  cnnlab {command} " in printed and all(
-        f"\n  {key} " in printed for key in COMMANDS[command].keys
+        f"\n  {key} " in printed for key in keys_of(command)
     )
 
 
@@ -74,7 +67,7 @@ def test_the_wheel_trains_from_any_folder():
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target=site", ROOT]
     subprocess.run(pip, check=True)
     installed = os.environ | {"PYTHONPATH": str(Path("site").absolute())}
-    where = "from cnnlab.commands.usage import shipped_conf; print(shipped_conf())"
+    where = "from cnnlab.config.shipped import shipped_conf; print(shipped_conf())"
     assert shell(command=[sys.executable, "-c", where], env=installed).endswith(
         "site/cnnlab/conf\n"
     )

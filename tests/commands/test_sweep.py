@@ -9,7 +9,7 @@ from making import cli, metrics, photo_folder, rows, shell, snapshot, start, wai
 from scipy import stats
 
 from cnnlab.runs.folder import RunFolder
-from cnnlab.runs.leaderboard import Run, rank
+from cnnlab.runs.leaderboard import rank, read_run
 
 SWEEP = ["train", "-m", "model=mnist_cnn", "epochs=2", "report=false", "run_dir=sweep"]
 
@@ -87,9 +87,9 @@ def test_runs_on_other_data_are_not_ranked_together(digits_run, photo_run):
 
 
 def made_up(digits_run, lr, hits, test=0.5):
-    found = metrics(digits_run)
-    found["val"]["accuracy"], found["test"]["accuracy"] = np.mean(hits), test
-    return Run(str(lr), RunFolder(digits_run).read_config() | {"lr": lr}, found, np.array(hits))
+    run = read_run(str(lr), RunFolder(digits_run))
+    run.metrics.val["accuracy"], run.metrics.test.accuracy = np.mean(hits), test
+    return replace(run, config=replace(run.config, lr=lr), val_hits=np.array(hits))
 
 
 @pytest.mark.parametrize(

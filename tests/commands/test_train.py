@@ -18,9 +18,6 @@ from making import (
     weights,
 )
 
-from cnnlab.config.recipe import Recipe
-from cnnlab.data.augment import Augment
-
 QUICK = ["model=mnist_cnn", "epochs=1", "report=false"]
 
 
@@ -53,15 +50,9 @@ def test_the_same_seed_gives_the_same_weights_also_from_the_saved_config():
 )
 def test_every_shipped_config_composes(file, digits_run):
     needs = [f"finetune={digits_run}"] if file.parts[-2:] == ("experiment", "mnist_c.yaml") else []
+    needs += ["model._target_=mine.Net"] if file.stem == "own" else []
     config = yaml.safe_load(cli("train", f"{file.parent.name}={file.stem}", *needs, "--cfg", "job"))
-    assert config["choices"][file.parent.name] == file.stem and Augment(**config["augment"])
-
-
-def test_the_base_config_has_the_classes_own_defaults():
-    base = yaml.safe_load((ROOT / "conf/train.yaml").read_text())
-    # Only a backbone's recipes have fixed_statistics. Others add it with a +.
-    recipe = base["recipe"] | {"lr": base["lr"], "fixed_statistics": False}
-    assert base["augment"] == vars(Augment()) and recipe == vars(Recipe())
+    assert config["choices"][file.parent.name] == file.stem
 
 
 @pytest.mark.parametrize(
@@ -89,8 +80,8 @@ def test_data_brings_its_model_and_a_model_its_recipe(words, expected):
         ("epoch=3", "Did you mean epochs?"),
         ("data=cifar", "cifar10, cifar100"),
         ("data.pth=x", "Did you mean data.path?"),
-        ("trainer.max_time=1", "++trainer.max_time"),
-        ("++trainer.max_tme=1", "Did you mean max_time?"),
+        ("trainer.precison=16", "Did you mean trainer.precision?"),
+        ("trainer.max_tme=1", "Did you mean max_time?"),
         ("++data.colour=1", "colour"),
         ("recipe.optimizer=lion", "adam, adamw, sgd, muon"),
         ("epochs=0", "epochs must be a whole number"),

@@ -3,8 +3,9 @@ import pytest
 import torch
 
 from cnnlab.data.augment import Augment
-from cnnlab.data.batches import EpochPlan, EvalBatches, Placement, Source, TrainBatches
+from cnnlab.data.batches import EpochPlan, EvalBatches, Source, TrainBatches
 from cnnlab.data.images import ImageSet
+from cnnlab.devices.hardware import Placement
 
 
 def source(count, rank=0, ranks=1):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +9,11 @@ from sklearn import metrics as oracle
 from cnnlab.evaluation.calibration import describe_calibration, fit_temperature
 from cnnlab.evaluation.gradcam import grad_cam
 from cnnlab.evaluation.probe import fit_probe
-from cnnlab.evaluation.scores import by_corruption, score, wilson_interval
+from cnnlab.evaluation.scores import by_corruption, corruption_mean, score, wilson_interval
 from cnnlab.evaluation.suspects import dispute
 from cnnlab.evaluation.verdicts import verdicts
+from cnnlab.runs.folder import RunFolder
+from cnnlab.runs.history import Epoch
 
 
 @pytest.mark.parametrize("count", [2, 3, 7])
@@ -19,11 +23,11 @@ def test_scores_equal_scikit_learns_on_unbalanced_data_with_an_absent_class(coun
     logits = torch.tensor(random.normal(size=(300, count + 1)) + np.eye(count + 1)[labels])
     predicted, names = logits.argmax(1), [str(n) for n in range(count + 1)]
     ours = score(logits.log_softmax(1), torch.tensor(labels), names)
-    assert ours["accuracy"] == pytest.approx(oracle.accuracy_score(labels, predicted))
-    assert ours["loss"] == pytest.approx(
+    assert ours.accuracy == pytest.approx(oracle.accuracy_score(labels, predicted))
+    assert ours.loss == pytest.approx(
         oracle.log_loss(labels, logits.softmax(1), labels=range(count + 1))
     )
-    assert ours["confusion_matrix"] == oracle.confusion_matrix(labels, predicted).tolist()
+    assert ours.confusion_matrix == oracle.confusion_matrix(labels, predicted).tolist()
     present = sorted(set(labels))
     for average in ("macro", "weighted", None):
         theirs = oracle.precision_recall_fscore_support(
@@ -31,12 +35,12 @@ def test_scores_equal_scikit_learns_on_unbalanced_data_with_an_absent_class(coun
         )
         for measure, expected in zip(("precision", "recall", "f1"), theirs, strict=False):
             actual = (
-                ours[average][measure]
+                getattr(ours, average)[measure]
                 if average
-                else [ours["per_class"][str(n)][measure] for n in present]
+                else [ours.per_class[str(n)][measure] for n in present]
             )
             assert actual == pytest.approx(expected)
-    assert ours["per_class"][names[-1]]["f1"] is None
+    assert ours.per_class[names[-1]]["f1"] is None
 
 
 @pytest.mark.parametrize("hits", [0, 130, 200])
@@ -47,7 +51,7 @@ def test_the_interval_equals_scipys(hits):
 
 def test_identity_stays_out_of_the_corruption_mean():
     found = by_corruption(np.array([1, 0, 1, 1]), np.array(["fog", "fog", "identity", "identity"]))
-    assert found == {"corruptions": {"fog": 0.5, "identity": 1}, "corruption_mean": 0.5}
+    assert found == {"fog": 0.5, "identity": 1} and corruption_mean(found) == 0.5
 
 
 def test_the_temperature_undoes_overconfidence():
@@ -96,15 +100,10 @@ def test_grad_cam_points_at_the_evidence():
     ("train", "val", "word"),
     [(0.99, 0.8, "is overfitting"), (0.7, 0.72, "undertrained"), (0.99, 0.98, "no sign")],
 )
-def test_verdicts_follow_the_curves_and_the_classes(train, val, word):
+def test_verdicts_follow_the_curves_and_the_classes(digits_run, train, val, word):
     labels = torch.arange(40) % 2
     answers = torch.eye(2)[labels * (torch.arange(40) < 20)].log_softmax(1)
-    run = {
-        "test": score(answers, labels, ["a", "b"]),
-        "caveats": [],
-        "val": {"loss": 1},
-        "best_epoch": 1,
-    }
-    run |= {"history": [{"train_accuracy": train, "val_accuracy": val, "val_loss": 1}]}
-    text = " ".join(verdicts(run | {"suspects": {"whole_set": False}}))
+    epoch = Epoch(epoch=1, lr=1, train_loss=1, train_accuracy=train, val_loss=1, val_accuracy=val)
+    test, run = score(answers, labels, ["a", "b"]), RunFolder(digits_run).read_metrics()
+    text = " ".join(verdicts(replace(run, test=test, history=[epoch], best_epoch=1)))
     assert word in text and "too little test data" in text and "b (50%)" in text

@@ -11,7 +11,7 @@ from cnnlab.models.layers import Dropout, MaxPool
 
 
 def classifier(network, shape, classes=10, **options):
-    return Classifier(network, [str(n) for n in range(classes)], shape, **options)
+    return Classifier(network, [str(n) for n in range(classes)], shape, fresh=False, **options)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_every_optimiser_learns_the_digits_also_after_a_thaw(recipe):
 
 def test_earlier_layers_get_lower_rates():
     network = Classifier("cnn3block", ["a", "b"], (8, 8, 1)).network
-    groups = build_optimizer(network, Recipe(lr=1, layer_decay=0.5), torch.float32).param_groups
+    groups = build_optimizer(network, 1, Recipe(layer_decay=0.5), torch.float32).param_groups
     rate = {weight: group["lr"] for group in groups for weight in group["params"]}
     assert (
         rate[network.conv1.weight]

@@ -73,7 +73,7 @@ def _own_test_photos(data: Photos) -> Splits:
         raise UserError(f"None of the run's test photos is in {data.location} any more.")
     images, caveat = photos.images, ""
     if "test" not in photos.given:
-        images, caveat = loosen_if_unsplittable(images)
+        images, caveat = loosen_if_unsplittable(images, data.manifest.subject_source)
     notes = []
     if gone := len(np.setdiff1d(own.tested[:, 0], digests)):
         notes.append(f"{gone} of the run's test photos have been changed or removed since.")
@@ -90,7 +90,7 @@ def _own_test_photos(data: Photos) -> Splits:
         notes,
         photos.skipped,
         overlap=overlap[was_tested],
-        caveats=[caveat] if caveat else [],
+        caveats=([caveat] if caveat else []) + photos.caveats,
     )
 
 
@@ -129,6 +129,7 @@ def _unseen_photos(data: Photos) -> Splits:
         photos.skipped,
         overlap=overlap[wanted],
         lists_overlap=False,
+        caveats=photos.caveats,
     )
 
 
