@@ -93,3 +93,20 @@ def server(tmp_path):
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield f"http://127.0.0.1:{running.server_port}", served
         running.shutdown()
+
+
+@pytest.fixture
+def kernels_run(monkeypatch):
+    """The names of the CPU kernels that have been called in this process."""
+    from cnnlab.models.kernels.norm import BatchNormalization
+    from cnnlab.models.kernels.pooling import PooledConvolution
+
+    called = set()
+    for kernel in (BatchNormalization, PooledConvolution):
+
+        def noting(*arguments, name=kernel.__name__, apply=kernel.apply):
+            called.add(name)
+            return apply(*arguments)
+
+        monkeypatch.setattr(kernel, "apply", noting)
+    return called

@@ -10,14 +10,25 @@ from pathlib import Path
 import pytest
 from making import ROOT, cli, photo_folder, shell
 
-from cnnlab.commands.usage import COMMANDS
+from cnnlab.commands.usage import COMMANDS, keys_of
+from cnnlab.config.keys import all_settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:In `(\S+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
+LAST_FILE = re.compile(r"(?:Report:|Results:|Leaderboard:|rows to|Wrote(?! \d)) (\S+[^\s.])")
+# What must hold after each Python example, by a word in it.
+CHECKS = {
+    "onnxruntime": "abs(probabilities.sum() - 1) < 1e-4 and 'torch' not in sys.modules",
+    "cnnlab.train": "len(features) == 20 and again.metrics['test']['accuracy_without_tta'] == run.metrics['test']['accuracy']",
+    "cnnlab.load": "answer.predicted in ('owl', 'wren')",
+    "Trainer": "probabilities.shape == (8, 10)",
+}
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```sh\ncnnlab" in p.read_text()], ids=lambda p: p.name
+    "page",
+    [p for p in PAGES if re.search("```(sh\ncnnlab|python)", p.read_text())],
+    ids=lambda p: p.name,
 )
 def test_a_pages_examples_run(page, backbone, monkeypatch):
     photo_folder("birds", {"owl": 10, "wren": 10})
@@ -27,14 +38,13 @@ def test_a_pages_examples_run(page, backbone, monkeypatch):
             Path(file).parent.mkdir(parents=True, exist_ok=True)
             Path(file).write_text(code)
         elif language == "python":
-            check = (
-                "\nimport sys; assert 'torch' not in sys.modules" if "onnxruntime" in code else ""
-            )
-            assert shell(command=[sys.executable, "-c", code + check])
+            check = next(check for word, check in CHECKS.items() if word in code)
+            shell(command=[sys.executable, "-c", f"{code}\nimport sys\nassert {check}"])
         for line in code.splitlines() if code.startswith("cnnlab") else []:
             words = shlex.split(line, comments=True)[1:]
             needs_the_hub = words[:2] == ["train", "data=photos"] and "model=" not in line
-            assert cli(*words, *(backbone if needs_the_hub else []))
+            printed = cli(*words, *(backbone if needs_the_hub else []))
+            assert Path(LAST_FILE.findall(printed)[-1]).exists()
 
 
 def test_links_lead_somewhere():
@@ -43,7 +53,9 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), (page, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+                ]
 
 
 @pytest.mark.parametrize("key", all_settings())

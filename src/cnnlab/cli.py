@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import time
+import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -86,5 +87,7 @@ def _parser(name: str, description: str, epilog: str) -> argparse.ArgumentParser
 
 
 def _exit(message: str, cause: BaseException, status: int) -> NoReturn:
+    if os.environ.get("HYDRA_FULL_ERROR") == "1":
+        traceback.print_exception(cause)
     print(message, *getattr(cause, "__notes__", []), sep="\n", file=sys.stderr)
     sys.exit(status)

@@ -8,7 +8,8 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from making import cli, metrics, photo_folder, picture, rows, save, shell
+import yaml
+from making import ROOT, cli, metrics, photo_folder, picture, rows, save, shell
 from PIL import Image
 
 import cnnlab
@@ -267,5 +268,12 @@ def test_export_turns_telemetry_off_and_keeps_a_changed_file(digits_run, monkeyp
     assert "overwrite=true" in cli("export", f"checkpoint={digits_run}", status=1)
 
 
-def test_a_class_for_augment_is_refused():
-    assert "augment takes no _target_" in cli("train", "+augment._target_=no.such.Class", status=1)
+def test_a_transform_that_a_stored_run_named_and_never_used_stays_unused():
+    shutil.copytree(ROOT / "tests/stored/format1", "old")
+    shutil.copytree("old", "named")
+    config = yaml.safe_load(Path("named/config.yaml").read_text())
+    config["augment"]["_target_"] = "no.such.Class"
+    Path("named/config.yaml").write_text(yaml.safe_dump(config))
+    for run in ("old", "named"):
+        cli("train", f"resume={run}", "epochs=5")
+    assert metrics("named")["test"] == metrics("old")["test"]

@@ -64,3 +64,20 @@ def test_a_class_that_was_renamed_is_not_kept(base):
 def test_letter_case_counts_only_where_it_tells_classes_apart():
     assert match_classes(["Cat", "A", "b", "x"], ["a", "A", "cat", "B", "b"]) == [2, 1, 4, -1]
     assert match_classes(["A", "a"], ["a"]) == [-1, 0]
+
+
+def test_a_renamed_class_is_not_kept_where_the_folder_has_moved_and_lost_a_test_photo(base):
+    tested = next(row["image"] for row in rows("base/split.csv") if row["split"] == "test")
+    Path("old", tested).unlink()
+    Path("old/blue").rename("old/navy")
+    Path("old").rename("moved")
+    cli("train", "finetune=base", "data.path=moved", *QUICK, "run_dir=tuned")
+    assert metrics("tuned")["classes"] == ["green", "navy", "red"]
+
+
+def test_a_run_that_rehearses_does_not_resume_without_those_photos(base):
+    cli("train", "finetune=base", "data.path=new", *QUICK, "run_dir=tuned")
+    Path("old").rename("moved")
+    assert str(Path("old").absolute()) in cli("train", "resume=tuned", "epochs=4", status=1)
+    Path("moved").rename("old")
+    cli("train", "resume=tuned", "epochs=4")

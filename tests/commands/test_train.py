@@ -18,6 +18,9 @@ from making import (
     weights,
 )
 
+from cnnlab.config.trainer import TrainerSettings
+from cnnlab.devices.hardware import choose_hardware
+
 QUICK = ["model=mnist_cnn", "epochs=1", "report=false"]
 
 
@@ -106,6 +109,21 @@ def test_data_brings_its_model_and_a_model_its_recipe(words, expected):
         ("data.path=birds", "add data=photos"),
         ("recipe.patience=1 data.val_fraction=0", "needs a validation set"),
         ("~epochs", "key=value"),
+        ("logger=wandb", "csv, none, tensorboard"),
+        ("loss=focl", "Did you mean focal?"),
+        ("loss=focal loss.gama=1", "gama"),
+        ("callbacks=early_stopping callbacks.patience=1", "callbacks.NAME.KEY"),
+        ("callbacks=early_stopping data.val_fraction=0", "needs a validation set"),
+        ("callbacks=early_stopping callbacks.early_stopping.monitor=val_f1", "mode=max"),
+        ("callbacks=early_stopping callbacks.early_stopping.monitor=val/acc", "val_accuracy"),
+        ("recipe.optimizer=torch.optim.SGD", "optimizer._target_="),
+        ("optimizer._target_=torch.optim.SGD optimizer.lr=0.5", "Give lr="),
+        ("scheduler._target_=torch.optim.lr_scheduler.StepLR", "step_size"),
+        ("augment._target_=no.such.Class", "Cannot import"),
+        (
+            "augment._target_=torchvision.transforms.v2.Resize augment.size=4",
+            "keep an image's shape",
+        ),
         ("augment.start_scale=0.5 data=digits model=mnist_cnn", "takes any size"),
     ],
 )
@@ -122,6 +140,11 @@ def test_bad_input_gets_a_short_message_and_leaves_nothing(words, message):
         ("train --help", 0),
         ("train modle=x", 1),
         ("train recipe.schedule=x", 1),
+        ("train --help recipe", 0),
+        ("train -m modle=x,y", 1),
+        ("train logger=tensorbord", 1),
+        ("train augment.flip=maybe", 1),
+        ("train data.val_fraction=2", 1),
         ("train model.network=x", 1),
         ("train trainer.precision=x", 1),
         ("train data=photos data.path=nowhere", 1),
@@ -193,7 +216,18 @@ def test_any_trainer_argument_can_be_given():
     assert saved["global_step"] == 3 and "Timer" in saved["callbacks"]
 
 
-def test_bf16_is_not_used_where_the_hardware_lacks_it():
+@pytest.mark.parametrize(
+    ("in_silicon", "allowed", "precision"),
+    [(True, True, "bf16-mixed"), (False, True, "32-true"), (True, False, "32-true")],
+)
+def test_bf16_needs_both_the_instructions_and_onednn(in_silicon, allowed, precision, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: in_silicon)
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: allowed)
+    assert choose_hardware(TrainerSettings(accelerator="cpu")).precision == precision
+
+
+@pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="needs a CPU with bf16")
+def test_bf16_is_not_used_where_onednn_is_held_to_avx2():
     shell(
         "train",
         *QUICK,

@@ -97,12 +97,13 @@ def test_batch_norm_finds_the_variance_of_maps_that_are_almost_all_background():
         ("resnet20", {}),
     ],
 )
-def test_whole_networks_give_the_same_logits_and_statistics(name, options):
+def test_whole_networks_give_the_same_logits_and_statistics(name, options, kernels_run):
     """Not gradients: in a deep network, rounding flips a ReLU or a pooling's winner somewhere."""
     ours = Classifier(name, ["a", "b", "c"], (17, 22, 3), **options)
     exact, images = copy.deepcopy(ours).double(), torch.rand(16, 3, 17, 22)  # No kernel takes fp64.
     torch.testing.assert_close(ours(images), exact(images.double()), rtol=0, atol=1e-4)
     torch.testing.assert_close(ours.state_dict(), exact.float().state_dict(), rtol=1e-4, atol=1e-5)
+    assert kernels_run
 
 
 @pytest.mark.parametrize("rate", [0.125, 0.3])

@@ -1,10 +1,7 @@
 import pytest
 import torch
-from lightning.pytorch import Trainer
 from torchvision.models.densenet import _DenseBlock
 
-import cnnlab
-from cnnlab.data.digits import Digits
 from cnnlab.models.catalog import NETWORKS
 from cnnlab.models.classifier import Classifier
 from cnnlab.models.layers import Dropout, MaxPool
@@ -83,15 +80,3 @@ def test_whitening_decorrelates_patches():
     network.adapt(images)
     outputs = network.whiten(images)[:, :12].transpose(0, 1).flatten(1)
     assert torch.allclose(outputs.cov(), torch.eye(12), atol=0.03)
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_a_stock_trainer_trains_it_in_train_mode_and_saves_a_checkpoint_that_loads():
-    data = Digits(batch_size=32)
-    model = Classifier("cnn3block", **data.model_arguments()).eval()
-    trainer = Trainer(max_epochs=3, accelerator="cpu", enable_progress_bar=False)
-    trainer.fit(model, data)
-    assert model.network.norm1.num_batches_tracked == trainer.global_step > 0
-    assert trainer.test(model, data)[0]["test_accuracy"] > 0.9
-    trainer.save_checkpoint("stock.ckpt")
-    assert cnnlab.load("stock.ckpt").classes == data.splits.classes

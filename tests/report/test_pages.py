@@ -87,7 +87,10 @@ def test_every_figure_is_a_file_and_is_in_tensorboard(digits_run):
         "coverage",
     }
     events = EventAccumulator(str(digits_run)).Reload()
-    assert set(events.Tags()["images"]) == {f"figures/{name}" for name in figures}
+    assert set(events.Tags()["images"]) == {
+        "val/confusion_matrix",
+        *(f"figures/{name}" for name in figures),
+    }
     assert events.Scalars("test/accuracy")[0].value == pytest.approx(
         metrics(digits_run)["test"]["accuracy"]
     )

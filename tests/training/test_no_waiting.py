@@ -1,39 +1,56 @@
-"""What keeps a GPU busy, checked without one. A tensor on the meta device has no values to read."""
-
-import copy
+"""What keeps a GPU busy, checked without one."""
 
 import pytest
 import torch
+from lightning.pytorch import Callback
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from cnnlab.config.recipe import Recipe
-from cnnlab.data.augment import Augment
-from cnnlab.data.batches import Batch
+import cnnlab
 from cnnlab.models.classifier import Classifier
-from cnnlab.models.layers import Head
-from cnnlab.models.optimizers import build_optimizer
-from cnnlab.training.callbacks.averaging import blend
 
 NETWORKS = ["speednet", "cnn3block", "resnet20"]
+# The host needs a value for each of these, or the size of their result depends on values.
+WAITING = {"_local_scalar_dense", "equal", "nonzero", "masked_select", "bincount", "_unique2"}
+
+
+class Operators(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen, self.waiting = set(), set()
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        name = operator.overloadpacket.__name__
+        by_mask = name == "index" and any(i is not None and i.dtype == torch.bool for i in args[1])
+        (self.waiting if name in WAITING or by_mask else self.seen).add(name)
+        return operator(*args, **kwargs or {})
+
+
+class WatchSteps(Callback):
+    def __init__(self, operators):
+        self.operators = operators
+
+    def on_train_batch_end(self, trainer, module, outputs, batch, batch_idx):
+        if batch_idx == 1:
+            self.operators.__enter__()
+        elif batch_idx == 4:
+            self.operators.__exit__(None, None, None)
+
+
+def test_the_watch_notices_a_read():
+    with Operators() as operators:
+        values = torch.rand(3)
+        values[values > 0].sum().item()
+    assert operators.waiting == {"index", "_local_scalar_dense"}
 
 
 @pytest.mark.parametrize("network", NETWORKS)
-def test_a_step_reads_no_value_back(network, monkeypatch):
-    monkeypatch.setattr(Head, "forward", torch.nn.Linear.forward)  # Meta has no autocast.
-    recipe = Recipe(optimizer="muon", renormalize=True)
-    model = Classifier(network, ["a", "b"], (16, 16, 3), recipe=recipe).to("meta")
-    muon = build_optimizer(model.network, recipe, torch.bfloat16)
-    augment = Augment(shift=2, flip=True, rotation=5, jitter=0.1, cutout=4, noise=0.1)
-    with torch.device("meta"):
-        stored, labels = torch.empty(8, 16, 16, 3).byte(), torch.empty(8).long()
-        mirrored, weights = labels.bool(), labels.float()
-    loss = model.training_step(Batch(augment(stored, mirrored), labels, weights, labels, weights))
-    loss.backward()
-    for group in (group for group in muon.param_groups if group["muon"]):
-        for weight in group["params"]:  # The rest is PyTorch's fused AdamW, which refuses meta.
-            muon._update(weight.detach(), weight.grad, group)
-    blend(copy.deepcopy(model.network), model.network, 0.99, 5)
-    with pytest.raises(RuntimeError, match="meta"):
-        loss.item()
+def test_whole_steps_read_no_value_back(network):
+    augment = {"flip": True, "jitter": 0.1, "cutout": 2, "noise": 0.1, "mixup": 0.2, "cutmix": 1}
+    settings = {"augment": augment, "loss": "focal", "ema": 0.99, "epochs": 1, "report": False}
+    operators = Operators()
+    cnnlab.train(settings, model=network, trainer="cpu", callbacks=WatchSteps(operators))
+    assert {"_sample_dirichlet", "convolution_backward", "_fused_adamw_"} <= operators.seen
+    assert not operators.waiting
 
 
 @pytest.mark.parametrize("network", NETWORKS)

@@ -25,7 +25,7 @@ def resolve(key: str, name: str) -> Callable[..., Any]:
         ) from error
 
 
-def bind(key: str, node: Node, **offered: Any) -> "partial[Any]":
+def bind(key: str, node: Node, /, **offered: Any) -> "partial[Any]":
     """The target with the node's arguments, and those of `offered` that it takes and lacks."""
     target = resolve(key, node["_target_"])
     arguments = {k: build_nested(f"{key}.{k}", v) for k, v in node.items() if k not in _HYDRAS_OWN}
@@ -34,7 +34,7 @@ def bind(key: str, node: Node, **offered: Any) -> "partial[Any]":
     return partial(target, *build_nested(key, node.get("_args_", [])), **arguments)
 
 
-def build(key: str, node: Node, **offered: Any) -> Any:
+def build(key: str, node: Node, /, **offered: Any) -> Any:
     bound = bind(key, node, **offered)
     return bound if node.get("_partial_") else call(key, bound)
 
@@ -50,8 +50,13 @@ def build_nested(key: str, value: Any) -> Any:
     return {name: build_nested(f"{key}.{name}", item) for name, item in value.items()}
 
 
-def call(key: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Call a target. Arguments that it does not take are the user's error, and no traceback."""
+def call(key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    check_call(key, function, *args, **kwargs)
+    return function(*args, **kwargs)
+
+
+def check_call(key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    """Arguments that a target does not take are the user's error, and no traceback."""
     bound = partial(function, *args, **kwargs)
     if signature := _signature_of(bound.func):
         try:
@@ -59,7 +64,6 @@ def call(key: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> A
         except TypeError as error:
             name = getattr(bound.func, "__name__", bound.func)
             raise UserError(f"The settings under {key} do not fit {name}: {error}.") from error
-    return bound()
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:

@@ -3,10 +3,12 @@
 import hashlib
 import re
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
+
+from cnnlab.data.rendering import Rendering
 
 Shape = tuple[int, int, int]  # height, width, channels
 NO_MARKS = np.empty((0, 9), np.int64)
@@ -92,6 +94,8 @@ class Splits:
     overlap: np.ndarray | None = None  # The test images that share a group with a learnt one.
     lists_overlap: bool = True  # Whether the counts and the predictions include those.
     caveats: list[str] = field(default_factory=list)  # What the score does not show.
+    rendering: Rendering | None = None  # Decoded files: what gave their pixels.
+    subject_readings: list[list[Any]] = field(default_factory=list)  # Photos: see `Provenance`.
     # By side: the last so many images are a source's.
     rehearsed: dict[str, int] = field(default_factory=dict)
 

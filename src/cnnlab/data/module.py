@@ -32,13 +32,6 @@ from cnnlab.errors import UserError
 UNBALANCED = 3  # The largest class against the smallest, from which the loss is reweighted.
 
 
-@dataclass(frozen=True)
-class RenderedSplits(Splits):
-    """Splits of decoded files, with the rendering that gave their pixels."""
-
-    rendering: Rendering = field(default_factory=Rendering)
-
-
 @dataclass(eq=False, kw_only=True)
 class ImageData(DataSettings, LightningDataModule):
     """A data set. A subclass implements `read`; all else is shared."""
@@ -112,7 +105,7 @@ class ImageData(DataSettings, LightningDataModule):
             raise UserError(
                 f"Training needs two classes or more, but the training set has {found}."
             )
-        rendering = getattr(self.splits, "rendering", self.rendering) or Rendering()
+        rendering = self.splits.rendering or self.rendering or Rendering()
         return rendering.to_blueprint() | {
             "classes": classes,
             "image_shape": train.shape,

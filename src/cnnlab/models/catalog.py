@@ -16,7 +16,7 @@ def build_network(
     """Ours take the shape and class count first. torchvision's and timm's take `num_classes`."""
     check_network("model.network", network)
     bound = bind("model", options | {"_target_": NETWORKS.get(network, network)})
-    parameters = parameters_of(bound.func)
+    parameters = parameters_of(bound)
     required = [p for p in parameters.values() if p.default is p.empty]
     takes_only_keywords = [p.kind for p in required] == [Parameter.VAR_KEYWORD]
     if "image_shape" not in parameters and ("num_classes" in parameters or takes_only_keywords):

@@ -78,8 +78,8 @@ class Classifier(PlainClassifier, LightningModule):
     ) -> Self:
         """Open a `.ckpt` file or a run folder. Lightning's own would import what the file names."""
         checkpoint = Checkpoint.open(checkpoint_path)
-        stored = checkpoint.content.get("hyper_parameters") or checkpoint.record.config
-        if stored:
+        stored = checkpoint.content.get("hyper_parameters") or checkpoint.record.config or {}
+        if "recipe" in stored:
             changes = {"lr": stored["lr"], "recipe": Recipe(**stored["recipe"])} | changes
         return cls.from_checkpoint(checkpoint, trust, fresh=False, **changes).to(map_location)
 

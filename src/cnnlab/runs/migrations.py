@@ -58,6 +58,7 @@ def _gather_provenance(record: Plain, folder: Path) -> Plain:
             "validated": _validation_count(folder, record["fingerprint"]) if has_photos else 0,
             "tested": record["tested"],
             "folders": [path] if path and has_photos else [],
+            "lists_subjects": not len(record["learnt"]),
         }
     return migrated | {"format": 2}
 

@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import StochasticWeightAveraging
 from cnnlab.config.recipe import Recipe
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.setting import as_list
-from cnnlab.config.targets import bind, build, build_nested, call, resolve
+from cnnlab.config.targets import bind, build, build_nested, call, check_call, resolve
 from cnnlab.data.images import to_unit_range
 from cnnlab.errors import UserError
 from cnnlab.models.classifier import Classifier, Loss
@@ -76,6 +76,10 @@ def build_classifier(run: Run, callbacks: Sequence[Callback]) -> Classifier:
     )
     _set_first_weights(run, classifier)
     _check_start_scale(classifier, data.augment.start_scale)
+    if data.augment.transform:  # It may refuse the images, which should not leave a run behind.
+        data.augment(
+            torch.from_numpy(data.splits.train[:2].load()), torch.zeros(2, dtype=torch.bool)
+        )
     classifier.spare_classes(run.spared_classes)
     classifier.freeze_layers(config.freeze, config.thaw_epoch)
     return classifier
@@ -107,7 +111,9 @@ def _bind_optimizer(config: TrainConfig) -> MakeOptimizer | None:
         raise UserError(f"The rate is lr={config.lr}, so optimizer.lr cannot be another. Give lr=.")
     node = {key: value for key, value in config.optimizer.items() if key != "lr"}
     # Each group of weights has its own rate, but some optimisers insist on a default.
-    return bind("optimizer", node, lr=1e-3)
+    optimizer = bind("optimizer", node, lr=1e-3)
+    check_call("optimizer", optimizer, "the weights")
+    return optimizer
 
 
 def _bind_scheduler(config: TrainConfig) -> OwnSchedule | None:
@@ -117,7 +123,9 @@ def _bind_scheduler(config: TrainConfig) -> OwnSchedule | None:
     for_lightning: dict[str, Any] = {
         key: node.pop(key) for key in ("interval", "monitor", "frequency") if key in node
     }
-    return OwnSchedule(bind("scheduler", node), **for_lightning)
+    scheduler = bind("scheduler", node)
+    check_call("scheduler", bind("scheduler", node, total_steps=1), "the optimiser")
+    return OwnSchedule(scheduler, **for_lightning)
 
 
 def _set_first_weights(run: Run, classifier: Classifier) -> None:

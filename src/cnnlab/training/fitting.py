@@ -9,7 +9,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.model_helpers import is_overridden
 
 from cnnlab.config.plain import to_plain
-from cnnlab.errors import UserError
+from cnnlab.errors import UserError, unknown
 from cnnlab.evaluation.assessment import Evaluation
 from cnnlab.models.classifier import Classifier
 from cnnlab.report.csv_files import write_split
@@ -25,6 +25,7 @@ from cnnlab.training.callbacks.statistics import QuickStatistics
 from cnnlab.training.state import Run
 from cnnlab.training.trainer import build_trainer, should_compile
 
+_VALIDATION_SCORES = ["val_loss", "val_accuracy", "val_f1"]
 _TEST_HOOKS = [name for name in vars(Callback) if name.startswith("on_test_")]
 
 
@@ -33,7 +34,7 @@ def fit(
 ) -> Trainer:
     """Train the epochs that are left, if any. `theirs` are the user's callbacks."""
     config, folder, history, recipe = run.config, run.folder, run.record.history, classifier.recipe
-    _check_monitors(theirs, has_validation=len(run.data.splits.val) > 0)
+    _check_monitors(theirs, classifier, has_validation=len(run.data.splits.val) > 0)
     is_averaged = averages_at_the_end(theirs)
     ours = [History(run), Progress(history), ConfusionLog(), Checkpoints(run, is_averaged)]
     ours += [MovingAverage(config.ema, run.hardware.device)] if config.ema else []
@@ -82,11 +83,17 @@ def _compile_or_quicken(run: Run, classifier: Classifier) -> list[Callback]:
     return [] if follows_keras else [QuickStatistics()]
 
 
-def _check_monitors(callbacks: Sequence[Callback], has_validation: bool) -> None:
+def _check_monitors(
+    callbacks: Sequence[Callback], classifier: Classifier, has_validation: bool
+) -> None:
     for callback in callbacks:
-        if isinstance(callback, EarlyStopping) and callback.monitor.startswith("val"):
-            if not has_validation:
-                raise UserError("Early stopping needs a validation set. Raise data.val_fraction.")
-            is_a_score = callback.monitor.endswith(("accuracy", "f1"))
-            if is_a_score and callback.mode == "min":
-                raise UserError(f"Early stopping on {callback.monitor} needs mode=max.")
+        if not (isinstance(callback, EarlyStopping) and callback.monitor.startswith("val")):
+            continue
+        if not has_validation:
+            raise UserError("Early stopping needs a validation set. Raise data.val_fraction.")
+        if callback.monitor.endswith(("accuracy", "f1")) and callback.mode == "min":
+            raise UserError(f"Early stopping on {callback.monitor} needs mode=max.")
+        # With other code of the user's about, it may be what logs the figure.
+        is_known = callback.monitor.replace("/", "_") in _VALIDATION_SCORES
+        if not is_known and len(callbacks) == 1 and type(classifier) is Classifier:
+            raise unknown("figure to monitor", callback.monitor, _VALIDATION_SCORES)

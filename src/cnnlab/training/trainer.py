@@ -59,6 +59,7 @@ def build_trainer(
         "benchmark": True,
         "logger": list(loggers) or False,
         "default_root_dir": run.folder.path,
+        "log_every_n_steps": min(50, len(run.data.splits.train) // run.config.batch_size or 1),
         "num_sanity_val_steps": 0,
         "enable_progress_bar": False,
         "enable_model_summary": False,

@@ -1,16 +1,15 @@
 """The LightningDataModules for a folder of photos and for the weather set."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from cnnlab.config.data import PhotoSettings, sides_of
 from cnnlab.data.download import Published, locate
 from cnnlab.data.images import Splits
-from cnnlab.data.module import ImageData, RenderedSplits
+from cnnlab.data.module import ImageData
 from cnnlab.data.photos import findings
 from cnnlab.data.photos.grouped import GroupedPhotos, decode_and_group, with_fitted_range
 from cnnlab.data.photos.manifest import Manifest
@@ -32,11 +31,6 @@ _WEATHER = Published(
         "a03e6097-f7fb-4e1a-9c6a-8923c6a0d3e0/file_downloaded"
     ],
 )
-
-
-@dataclass(frozen=True)
-class PhotoSplits(RenderedSplits):
-    subject_readings: list[list[Any]] = field(default_factory=list)  # For the run's provenance.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -126,7 +120,7 @@ class Photos(PhotoSettings, ImageData):
         is_test = sides == "test"
         overlap = np.isin(images.groups, images.groups[~is_test | images.learnt])[is_test]
         own = f", with your own {' and '.join(supplied)} set" if supplied else ""
-        splits = PhotoSplits(
+        splits = Splits(
             classes,
             train=images[sides == "train"],
             val=images[sides == "val"],

@@ -28,9 +28,7 @@ class Provenance:
     learnt: np.ndarray = field(default_factory=NO_MARKS.copy)  # The validation photos come last.
     validated: int = 0
     tested: np.ndarray = field(default_factory=NO_MARKS.copy)
-    subjects: np.ndarray = field(
-        default_factory=_NO_SUBJECTS.copy
-    )  # Digests of the learnt ones' names.
+    subjects: np.ndarray = field(default_factory=_NO_SUBJECTS.copy)  # Digests of learnt names.
     folders: list[str] = field(default_factory=list)  # Where the learnt photos were.
     is_complete: bool = True  # False if it, or a source, does not say what it learnt from.
     subject_readings: list[list[Any]] = field(default_factory=list)  # How the names were read.
@@ -42,7 +40,6 @@ class Provenance:
             return cls(is_complete=False)
         stored = provenance.items()
         fields: dict[str, Any] = {k: v.numpy() if torch.is_tensor(v) else v for k, v in stored}
-        fields.setdefault("lists_subjects", "subjects" in fields or not len(fields["learnt"]))
         return cls(**fields)
 
     def to_record(self) -> dict[str, Any]:
@@ -55,7 +52,7 @@ class Provenance:
             n for s in (splits.train, splits.val) if s.subjects is not None for n in s.subjects
         }
         here = [str(path.absolute()) for path in sources] if len(train) else []
-        readings = getattr(splits, "subject_readings", [])  # Only photos have them.
+        readings = splits.subject_readings
         return Provenance(
             learnt=np.concatenate([self.learnt, train, val]),
             validated=len(val),
@@ -69,10 +66,7 @@ class Provenance:
         )
 
     def has_learnt(self, subjects: Sequence[str]) -> np.ndarray:
-        as_written = np.array(list(map(_name_digest, subjects)), np.int64)  # As first stored.
-        return np.isin(subject_digests(subjects), self.subjects) | np.isin(
-            as_written, self.subjects
-        )
+        return np.isin(subject_digests(subjects), self.subjects)
 
     def sides_of(self, digests: np.ndarray) -> np.ndarray:
         """The side that each of these files was on, or "" for one that is new to the run."""
@@ -85,11 +79,8 @@ class Provenance:
 
 def subject_digests(names: Sequence[str]) -> np.ndarray:
     """`P007` and `p7` are one subject."""
-    return np.array([_name_digest(_LEADING_ZEROS.sub("", name)) for name in names], np.int64)
-
-
-def _name_digest(name: str) -> int:
-    return digest(name.casefold().encode(errors="replace"))
+    spellings = (_LEADING_ZEROS.sub("", name).casefold() for name in names)
+    return np.array([digest(name.encode(errors="replace")) for name in spellings], np.int64)
 
 
 def find_again(
