@@ -1,4 +1,5 @@
 import os
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -102,10 +103,11 @@ def test_ctrl_c_is_a_keyboard_interrupt_that_says_how_to_go_on():
         if trainer.current_epoch == 1:
             os.kill(os.getpid(), signal.SIGINT)
 
+    words = ["model._target_=own_code.Small", "epochs=2", "report=false", "run_dir=run"]
     with pytest.raises(KeyboardInterrupt) as raised:
-        cnnlab.train(epochs=2, run_dir="run", callbacks=LambdaCallback(on_train_epoch_start=press))
-    assert "resume=" in raised.value.__notes__[0]
-    assert len(cnnlab.train(resume="run", report=False).metrics["history"]) == 2
+        cnnlab.train(*words, callbacks=LambdaCallback(on_train_epoch_start=press))
+    cli(*shlex.split(raised.value.__notes__[0].partition("To continue: cnnlab ")[2]))
+    assert len(metrics("run")["history"]) == 2
 
 
 @pytest.mark.parametrize("run", ["digits_run", "photo_run"])

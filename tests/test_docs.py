@@ -21,6 +21,7 @@ CHECKS = {
     "onnxruntime": "abs(probabilities.sum() - 1) < 1e-4 and 'torch' not in sys.modules",
     "cnnlab.train": "len(features) == 20 and again.metrics['test']['accuracy_without_tta'] == run.metrics['test']['accuracy']",
     "cnnlab.load": "answer.predicted in ('owl', 'wren')",
+    "prune": "prune(days=0) == 0",
     "Trainer": "probabilities.shape == (8, 10)",
 }
 

@@ -117,7 +117,7 @@ def test_data_brings_its_model_and_a_model_its_recipe(words, expected):
         ("callbacks=early_stopping callbacks.early_stopping.monitor=val_f1", "mode=max"),
         ("callbacks=early_stopping callbacks.early_stopping.monitor=val/acc", "val_accuracy"),
         ("recipe.optimizer=torch.optim.SGD", "optimizer._target_="),
-        ("optimizer._target_=torch.optim.SGD optimizer.lr=0.5", "Give lr="),
+        ("optimizer.nesterov=true", "no _target_"),
         ("scheduler._target_=torch.optim.lr_scheduler.StepLR", "step_size"),
         ("augment._target_=no.such.Class", "Cannot import"),
         (

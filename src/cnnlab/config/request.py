@@ -13,7 +13,11 @@ from cnnlab.config.overrides import is_sweep, key_of, values_of
 from cnnlab.config.shipped import choices_in, shipped_conf
 from cnnlab.errors import UserError, check_choice, unknown
 
-_SPELLINGS = {"trainer.max_epochs": "epochs"}  # Lightning's names for settings that we have.
+_SPELLINGS = {  # What other Lightning projects call our settings.
+    "trainer.max_epochs": "epochs",
+    "data.batch_size": "batch_size",
+    "optimizer.lr": "lr",
+}
 
 
 @dataclass(frozen=True)
@@ -57,13 +61,13 @@ class Request:
 
     def _checked(self, override: str, allowed: Collection[str]) -> str:
         key, text = key_of(override), override.partition("=")[2]
+        if _SPELLINGS.get(key) in allowed:
+            key, override = _SPELLINGS[key], f"{_SPELLINGS[key]}={text}"
         self._check_key(key, allowed)
         if is_sweep(override) and not self.multirun:
             raise UserError(
                 f"{override} gives several values. To sweep over them, use cnnlab train -m."
             )
-        if key in _SPELLINGS:
-            return f"{_SPELLINGS[key]}={text}"
         if key not in keys_of_kind("group"):
             return override
         if text == "null" and "none" in self.choices(key):
@@ -80,7 +84,7 @@ class Request:
         if top in all_settings() and top not in allowed:
             raise UserError(f"cnnlab {self.command} takes no {top}, only: {', '.join(allowed)}")
         # Where there are config files, Hydra knows whether the key is one of the user's own.
-        if top not in allowed and "experiment" not in allowed:
+        if top not in allowed and "experiment" not in allowed and not self.config_dir:
             raise unknown("key", top, allowed)
         # Any other key under trainer is Lightning's to judge, which takes seconds to import.
         ours = keys_under("trainer")

@@ -20,34 +20,39 @@ _HARMLESS = re.compile(
 
 
 def refuse_foreign_code(stored: Node, trust: Collection[str], source: Path) -> None:
-    # A logger with settings of its own may write anywhere, or send the figures to any host.
-    shipped = [node for file in shipped_nodes("logger").values() for node in file.values()]
-    loggers = [node for node in stored.get("logger", {}).values() if node not in shipped]
-    groups = [node for group, node in stored.items() if group != "logger"]
-    names = [name for name in targets_in(groups) if not is_known(name)]
-    names += targets_in(loggers)
-    if "." in (network := str(stored.get("model", {}).get("network"))):
-        names.append(network)
-    for name in names:
+    for name in foreign_code(stored):
         if name not in trust:
             raise untrusted(source, name)
 
 
-def is_known(name: str) -> bool:
+def foreign_code(stored: Node) -> list[str]:
+    """The names in a config that `trust=` must list."""
+    # A logger with settings of its own may write anywhere, or send the figures to any host.
+    shipped = [node for file in shipped_nodes("logger").values() for node in file.values()]
+    loggers = [node for node in stored.get("logger", {}).values() if node not in shipped]
+    groups = [node for group, node in stored.items() if group != "logger"]
+    names = [name for name in _targets_in(groups) if not _is_known(name)]
+    names += _targets_in(loggers)
+    if "." in (network := str(stored.get("model", {}).get("network"))):
+        names.append(network)
+    return list(dict.fromkeys(names))
+
+
+def _is_known(name: str) -> bool:
     return name in _shipped_targets() or bool(_HARMLESS.fullmatch(name))
 
 
 @cache
 def _shipped_targets() -> set[str]:
     files = (file for file in shipped_conf().glob("*/*.yaml") if file.parent.name != "logger")
-    return {CLASSIFIER, *targets_in([read_node(file) for file in files])}
+    return {CLASSIFIER, *_targets_in([read_node(file) for file in files])}
 
 
-def targets_in(value: object) -> Iterator[str]:
+def _targets_in(value: object) -> Iterator[str]:
     if isinstance(value, dict):
         if "_target_" in value:
             yield str(value["_target_"])
         value = list(value.values())
     if isinstance(value, list):
         for child in value:
-            yield from targets_in(child)
+            yield from _targets_in(child)

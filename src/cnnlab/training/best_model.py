@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from cnnlab.config.trust import targets_in
+from cnnlab.config.trust import foreign_code
 from cnnlab.data.augment import Augment
 from cnnlab.data.features import FeatureSet
 from cnnlab.devices.ranks import barrier
@@ -27,7 +27,7 @@ def evaluate_best(run: Run, trained: Classifier, features: dict[str, FeatureSet]
     barrier()  # The leader has written the checkpoint by the time that all ranks are here.
     config, record, splits = run.config, run.record, run.data.splits
     best = Checkpoint.open(run.folder.best)
-    trust = [*config.trust, *targets_in(config.model), trained.blueprint.network]  # It has run.
+    trust = foreign_code({"model": config.model})  # It has just run.
     model = PlainClassifier.from_checkpoint(best, trust, temperature=1.0)
     ensemble, on_features = Ensemble([model]), is_frozen_throughout(trained)
     sides = features if on_features and not ensemble.uses_tta else splits.sides

@@ -12,6 +12,7 @@ from cnnlab.config.recipe import Recipe
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.setting import as_list
 from cnnlab.config.targets import bind, build, build_nested, call, check_call, resolve
+from cnnlab.config.trust import foreign_code
 from cnnlab.data.images import to_unit_range
 from cnnlab.errors import UserError
 from cnnlab.models.classifier import Classifier, Loss
@@ -133,8 +134,7 @@ def _set_first_weights(run: Run, classifier: Classifier) -> None:
     if run.resumed:
         classifier.load_state_dict(run.resumed.content["state_dict"])
     elif run.source:
-        # The config has been through the check for foreign code.
-        trust = [*run.config.trust, classifier.blueprint.network]
+        trust = foreign_code({"model": run.config.model})  # The config has been checked for it.
         trained = PlainClassifier.from_checkpoint(run.source, trust)
         carry_over(trained.network, trained.blueprint.classes, classifier.network, splits.classes)
         run.record.before = scores_of_source(trained, run)

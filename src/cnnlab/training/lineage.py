@@ -7,7 +7,7 @@ from pathlib import Path
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.setting import as_list
 from cnnlab.config.stored import with_defaults
-from cnnlab.config.trust import is_known, targets_in
+from cnnlab.config.trust import foreign_code
 from cnnlab.data.build import build_data
 from cnnlab.data.images import Splits
 from cnnlab.data.photos.provenance import Provenance
@@ -34,7 +34,7 @@ def read_lineage(
     for ancestor in ancestors:
         node, own = ancestor["data"], Provenance.from_stored(ancestor["provenance"])
         paths = as_list(node["path"])
-        is_ours = all(map(is_known, targets_in(node)))
+        is_ours = not foreign_code({"data": node})
         if not (is_ours and paths and all(Path(path).exists() for path in paths)):
             continue
         with suppress(UserError, OSError):  # The run's notes say which classes have no photos.

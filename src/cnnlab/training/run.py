@@ -10,7 +10,9 @@ import torch
 from lightning.pytorch import Callback
 from lightning.pytorch.loggers import Logger
 
+from cnnlab.config.plain import to_plain
 from cnnlab.config.schema import TrainConfig
+from cnnlab.config.trust import foreign_code
 from cnnlab.devices.ranks import own_hardware
 from cnnlab.errors import UserError
 from cnnlab.evaluation.assessment import assess, describe_data
@@ -44,7 +46,7 @@ def train(config: TrainConfig, extras: Extras | None = None) -> RunResult:
     """Train in a new folder, or with `config.resume` go on in that run's."""
     work = partial(_train_on_this_rank, extras=extras or Extras())
     name = [str(config.choices["data"]), str(config.choices["model"])]
-    advice = partial(_how_to_resume, config.trust)
+    advice = partial(_how_to_resume, config)
     try:
         return RunResult.read(launch(work, config, name, bool(config.resume), advice))
     except torch.OutOfMemoryError as error:
@@ -78,7 +80,7 @@ def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) 
         write_results(folder, config, evaluation, metrics, trainer.loggers, clock)
 
 
-def _how_to_resume(trust: list[str], folder: RunFolder) -> str:
-    words = ["cnnlab", "train", f"resume={folder.path}"]
+def _how_to_resume(config: TrainConfig, folder: RunFolder) -> str:
+    words, trust = ["cnnlab", "train", f"resume={folder.path}"], foreign_code(to_plain(config))
     words += [f"trust=[{','.join(trust)}]"] if trust else []
     return f"To continue: {shlex.join(words)}"
