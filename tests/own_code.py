@@ -7,6 +7,8 @@ from lightning.pytorch import Callback
 from lightning.pytorch.loggers import Logger
 from torch import nn
 
+from cnnlab.models.classifier import Classifier
+
 calls = []
 
 
@@ -96,3 +98,31 @@ class Memory(Logger):
 
     def log_image(self, key, images, step):
         self.images.append(key)
+
+
+class Tutorial(Classifier):
+    """A subclass as Lightning's tutorials would have it."""
+
+    def __init__(self, *args, boost=1.0, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.save_hyperparameters()
+        self.gain = nn.Parameter(torch.tensor(boost))
+
+    def training_step(self, batch, batch_idx):
+        images, labels = batch
+        loss = nn.functional.cross_entropy(self.gain * self(images), labels)
+        self.log("train_loss", loss)
+        return loss
+
+    def validation_step(self, batch, batch_idx):
+        super().validation_step(batch, batch_idx)
+
+
+class OwnOptimizer(Classifier):
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters(), 0.01)
+
+
+class Inverted(Classifier):
+    def forward(self, images):
+        return super().forward(1 - images)

@@ -1,11 +1,15 @@
 """Runs as each release wrote them. They must open, whole, in every later one."""
 
 import shutil
+import warnings
 from pathlib import Path
 
 import pytest
 import torch
 from making import ROOT, cli, metrics, rows
+
+from cnnlab.training.callbacks.averaging import MovingAverage
+from cnnlab.training.callbacks.checkpoints import AtomicCheckpointIO
 
 STORED = ROOT / "tests/stored"
 
@@ -34,6 +38,16 @@ def test_a_stored_run_evaluates_compares_fine_tunes_and_resumes(name):
     for stored, now in zip(rows("again/predictions.csv"), rows("out/predictions.csv"), strict=True):
         assert stored["predicted"] == now["predicted"]
         assert float(stored["confidence"]) == pytest.approx(float(now["confidence"]), abs=1e-4)
+
+
+def test_a_stored_moving_average_goes_on_from_where_it_was():
+    shutil.copytree(STORED / "format1_ema", "old")
+    stored = torch.load("old/checkpoints/last.ckpt")
+    restored = AtomicCheckpointIO().load_checkpoint("old/checkpoints/last.ckpt")["callbacks"]
+    assert restored[MovingAverage(0.9, None).state_key] == stored["callbacks"]["WeightAveraging"]
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        cli("train", "resume=old", "epochs=2")
+    assert len(metrics("old")["history"]) == 2
 
 
 def test_copies_across_a_stored_split_leave_the_headline():

@@ -27,17 +27,17 @@ def train(*settings: Settings, config_dir: str | Path | None = None, **more: Any
     `"key=value"` words. `callbacks` and `logger` also take Lightning's objects, which the run does
     not store. Bad input raises `cnnlab.UserError`.
     """
-    with _as_a_guest():
+    with _restoring_process_state():
         from lightning.pytorch import Callback
         from lightning.pytorch.loggers import Logger
 
         from cnnlab.training import run
         from cnnlab.training.plan import training_config
 
-        callbacks = _take_objects(more, "callbacks", Callback)
-        if loggers := _take_objects(more, "logger", Logger):
-            more.setdefault("logger", "none")
-        request = _request("train", [*settings, more], config_dir)
+        given = [each if isinstance(each, str) else dict(each) for each in (*settings, more)]
+        callbacks = _take_objects(given, "callbacks", Callback)
+        loggers = _take_objects(given, "logger", Logger)
+        request = _request("train", ["logger=none", *given] if loggers else given, config_dir)
         return run.train(training_config(request), run.Extras(callbacks, loggers, request.started))
 
 
@@ -45,7 +45,7 @@ def evaluate(
     checkpoint: Checkpoints, *settings: Settings, config_dir: str | Path | None = None, **more: Any
 ) -> "RunResult":
     """Score a checkpoint as `cnnlab evaluate` does. It takes settings as `train` does."""
-    with _as_a_guest():
+    with _restoring_process_state():
         from cnnlab.evaluation import run
         from cnnlab.evaluation.plan import evaluation_config
 
@@ -77,7 +77,7 @@ def load(
 
 
 @contextmanager
-def _as_a_guest() -> Iterator[None]:
+def _restoring_process_state() -> Iterator[None]:
     """Leave the caller's signal handlers, warning filters and random numbers as they were."""
     try:
         with raising_on_signals(), quiet_decoders():
@@ -95,19 +95,22 @@ def _as_a_guest() -> Iterator[None]:
         raise
 
 
-def _take_objects(settings: dict[str, Any], key: str, kind: type) -> list[Any]:
+def _take_objects(settings: Sequence[Settings], key: str, kind: type) -> list[Any]:
     """Remove the live objects under a key, and leave it the names of group files, if any."""
-    given = settings.get(key)
-    items = list(given) if isinstance(given, list | tuple) else [given]
-    objects = [item for item in items if isinstance(item, kind)]
-    if objects or items == []:
-        del settings[key]
-        if names := [item for item in items if not isinstance(item, kind)]:
-            settings[key] = names
+    objects = []
+    for each in settings:
+        if isinstance(each, dict) and isinstance(each.get(key), kind | list | tuple):
+            given = each.pop(key)
+            items = list(given) if isinstance(given, list | tuple) else [given]
+            objects += [item for item in items if isinstance(item, kind)]
+            if names := [item for item in items if not isinstance(item, kind)]:
+                each[key] = names
     return objects
 
 
-def _request(command: str, settings: list[Settings], config_dir: str | Path | None) -> "Request":
+def _request(
+    command: str, settings: Sequence[Settings], config_dir: str | Path | None
+) -> "Request":
     from cnnlab.config.overrides import from_values, from_word
     from cnnlab.config.request import Request
     from cnnlab.config.schema import CONFIGS

@@ -7,6 +7,7 @@ import own_code
 import pytest
 import torch
 import yaml
+from lightning.pytorch.callbacks import LearningRateFinder, StochasticWeightAveraging
 from making import ROOT, cli, metrics, rows, same_weights, shell, weights
 from sklearn.metrics import f1_score
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -17,6 +18,20 @@ from cnnlab.runs.history import Epoch, best_epoch
 
 QUICK = ["model=mnist_cnn", "epochs=2", "report=false"]
 CALLBACKS = "lightning.pytorch.callbacks"
+TEMPLATE_STYLE = """# @package _global_
+paths: {output_dir: "${hydra:runtime.output_dir}"}
+trainer: {max_epochs: 2}
+data: {batch_size: 100}
+optimizer: {_target_: torch.optim.Adam, _partial_: true, lr: 0.003}
+scheduler: {_target_: torch.optim.lr_scheduler.CosineAnnealingLR, T_max: "${trainer.max_epochs}"}
+logger:
+  csv: {_target_: lightning.pytorch.loggers.CSVLogger, save_dir: "${paths.output_dir}/a"}
+callbacks:
+  bar: {_target_: lightning.pytorch.callbacks.RichProgressBar}
+  keep:
+    {_target_: lightning.pytorch.callbacks.ModelCheckpoint, dirpath: "${run_dir}/b", save_last: yes}
+"""
+NESTED_CLASSIFIER = {"_target_": "cnnlab.models.classifier.Classifier", "network": "os.abort"}
 
 
 @pytest.fixture(scope="module")
@@ -92,13 +107,16 @@ def test_keeping_by_macro_f1():
     assert [best_epoch(history, keep) for keep in ("f1", "accuracy")] == [1, 2]
 
 
-def test_early_stopping_ends_a_run_that_goes_on_only_without_it():
+def test_early_stopping_ends_a_run_that_goes_on_only_if_it_changes():
     words = ["callbacks=early_stopping", "callbacks.early_stopping.patience=1"]
     cli("train", *QUICK, *words, "callbacks.early_stopping.min_delta=9", "epochs=4", "run_dir=run")
     cli("train", "resume=run")
     assert len(metrics("run")["history"]) == 2
-    cli("train", "resume=run", "callbacks=none")
+    cli("train", "resume=run", "callbacks.early_stopping.patience=3", "epochs=6")
     assert len(metrics("run")["history"]) == 4
+    with pytest.warns(match="EarlyStopping"):
+        cli("train", "resume=run", "callbacks=none")
+    assert len(metrics("run")["history"]) == 6
 
 
 def test_lightnings_checkpoint_and_rate_monitor_work_beside_ours(plain):
@@ -117,8 +135,6 @@ def test_lightnings_checkpoint_and_rate_monitor_work_beside_ours(plain):
 
 @pytest.mark.parametrize("model", ["mnist_cnn", "cnn3block"])  # Without BatchNorm, and with it.
 def test_the_model_after_weight_averaging_is_the_average(model):
-    from lightning.pytorch.callbacks import StochasticWeightAveraging
-
     averaging = StochasticWeightAveraging(0.002, swa_epoch_start=6, annealing_epochs=1)
     run = cnnlab.train(model=model, epochs=8, report=False, callbacks=averaging)
     average = averaging._average_model.network.head.weight
@@ -179,6 +195,9 @@ def test_schedulers_that_need_the_run_length_or_the_loss_get_it(scheduler, is_as
     run = cnnlab.train(*QUICK, recipe="adam", scheduler=scheduler, callbacks=witness)
     assert is_as_expected(witness.rates)
     assert run.metrics["history"][-1]["lr"] == pytest.approx(witness.rates[-1])
+    is_of_fixed_length = "OneCycle" in scheduler["_target_"]
+    cli("train", f"resume={run.folder}", "epochs=3", status=int(is_of_fixed_length))
+    cli("report", run.folder)
 
 
 def test_the_schedule_ends_where_max_steps_does():
@@ -211,7 +230,8 @@ def test_a_torchvision_transform_augments_each_image_and_resumes_exactly(plain):
     ],
 )
 def test_a_network_is_named_by_its_target_and_opens_only_with_trust(words):
-    cli("train", *words.split(), "epochs=1", "report=false", "run_dir=run")
+    # In bf16, oneDNN gives a wrong gradient for a strided 3x3 convolution on a single pixel.
+    cli("train", *words.split(), "epochs=1", "trainer.precision=32", "report=false", "run_dir=run")
     name = words.split()[0].partition("=")[2]
     with pytest.raises(cnnlab.UserError, match="trust="):
         cnnlab.load("run")
@@ -257,7 +277,13 @@ def test_a_new_group_and_key_need_no_edit_of_ours():
 
 
 def test_lightnings_spelling_of_epochs_and_its_other_arguments_need_no_plus():
-    cli("train", *QUICK, "trainer.max_epochs=1", "trainer.limit_train_batches=3", "run_dir=run")
+    cli(
+        "train",
+        "report=false",
+        "trainer.max_epochs=1",
+        "trainer.limit_train_batches=3",
+        "run_dir=run",
+    )
     assert torch.load("run/checkpoints/last.ckpt")["global_step"] == 3
     assert yaml.safe_load(Path("run/config.yaml").read_text())["epochs"] == 1
 
@@ -266,6 +292,7 @@ def test_lightnings_spelling_of_epochs_and_its_other_arguments_need_no_plus():
     "planted",
     [
         {"loss": {"_target_": "pathlib.Path.touch", "_args_": ["ran"]}},
+        {"loss": {"_target_": "torch.nn.NLLLoss", "weight": NESTED_CLASSIFIER}},
         {"data": {"_target_": "cnnlab.data.cifar.pickle.loads"}},
         {
             "callbacks": {
@@ -282,10 +309,49 @@ def test_a_strangers_config_runs_no_code_of_theirs(plain, planted):
     assert "trust=" in cli("train", "config=theirs.yaml", status=1) and not Path("ran").exists()
 
 
-def test_a_strangers_checkpoint_builds_nothing_from_its_networks_options(plain):
+@pytest.mark.parametrize(
+    "planted", [{"_target_": "os.mkdir", "_args_": ["ran"]}, NESTED_CLASSIFIER]
+)
+def test_a_strangers_checkpoint_builds_nothing_from_its_networks_options(plain, planted):
     content = torch.load(plain / "checkpoints/best.ckpt")
-    content["cnnlab"]["blueprint"]["options"] = {"x": {"_target_": "os.mkdir", "_args_": ["ran"]}}
+    content["cnnlab"]["blueprint"]["options"] = {"x": planted}
     torch.save(content, "theirs.ckpt")
     for words in (["train", "finetune=theirs.ckpt"], ["evaluate", "checkpoint=theirs.ckpt"]):
-        assert "trust=[os.mkdir]" in cli(*words, status=1)
+        assert f"trust=[{planted['_target_']}]" in cli(*words, status=1)
     assert not Path("ran").exists()
+
+
+def test_a_subclass_in_the_tutorials_style_trains_its_own_parameter_and_loads_it():
+    words = [*QUICK, "epochs=6", "model._target_=own_code.Tutorial", "model.boost=2.0"]
+    cli("train", *words, "report=true", "run_dir=run")
+    model = own_code.Tutorial.load_from_checkpoint("run", strict=False, weights_only=True)
+    assert model.gain == weights("run", "best")["gain"] != model.hparams.boost == 2
+    assert metrics("run")["test"]["accuracy"] > 0.9
+
+
+def test_a_subclass_may_choose_its_optimiser_but_not_change_what_is_scored():
+    cli("train", *QUICK, "model._target_=own_code.OwnOptimizer", "run_dir=run")
+    assert metrics("run")["history"][-1]["lr"] == 0.01
+    assert "overrides forward" in cli("train", *QUICK, "model._target_=own_code.Inverted", status=1)
+
+
+def test_the_rate_that_lightnings_finder_suggests_is_used():
+    finder = LearningRateFinder(min_lr=1e-4, num_training_steps=40)
+    run = cnnlab.train(*QUICK, recipe="adam", lr=1e-8, callbacks=finder)
+    assert run.metrics["history"][-1]["lr"] == pytest.approx(finder.optimal_lr.suggestion())
+
+
+def test_an_experiment_in_the_templates_style():
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/theirs.yaml").write_text(TEMPLATE_STYLE)
+    words = ["-cd", "conf", "experiment=theirs", "model=mnist_cnn", "report=false"]
+    typed = yaml.safe_load(cli("train", *words, "epochs=1", "lr=0.5", "--cfg", "job"))
+    assert (typed["epochs"], typed["scheduler"]["T_max"], typed["lr"]) == (1, 1, 0.5)
+    cli("train", *words)
+    (run,) = Path("logs").iterdir()
+    stored = yaml.safe_load((run / "config.yaml").read_text())
+    assert (stored["epochs"], stored["batch_size"], stored["lr"]) == (2, 100, 0.003)
+    assert (run / "a/lightning_logs").is_dir() and (run / "b/last.ckpt").exists()
+    Path("conf/loss").mkdir()
+    Path("conf/loss/focal.yaml").write_text("gamma: 5")
+    assert "Rename it" in cli("train", *words, "loss=focal", status=1)

@@ -19,7 +19,7 @@ def refuse_to_replace(output: Path, overwrite: bool) -> None:
 
 @contextmanager
 def writing(output: Path, overwrite: bool) -> Iterator[None]:
-    """Remembers what is written there."""
+    """A context in which to write an output, whose checksum is recorded afterwards."""
     refuse_to_replace(output, overwrite)  # It may have been edited while the command ran.
     yield
     with suppress(OSError):  # Without a cache to write to, the next run asks for overwrite=true.

@@ -8,6 +8,7 @@ from typing import Any
 import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException
 from hydra.version import VersionBase
@@ -23,6 +24,8 @@ from cnnlab.config.recipe import Recipe
 from cnnlab.config.request import Request
 from cnnlab.config.schema import CONFIGS, TrainConfig
 from cnnlab.config.setting import Node, flatten
+from cnnlab.config.spellings import SPELLINGS, in_our_spelling
+from cnnlab.config.targets import RUN_DIR
 from cnnlab.config.trainer import TrainerSettings
 from cnnlab.errors import UserError, unknown
 
@@ -33,15 +36,20 @@ _LEFT_TO_OTHERS = ("trainer.", "optimizer.", "scheduler.", "loss.", "logger.", "
 def compose(request: Request) -> Node:
     with hydra_session(request) as overrides:
         composed = hydra.compose(PRIMARY, overrides, return_hydra_config=True)
-        return resolved(composed, composed.hydra.runtime.choices)
+        composed.hydra.runtime.output_dir = RUN_DIR
+        HydraConfig.instance().set_config(composed)  # For `${hydra:...}`.
+        return resolved(composed, composed.hydra.runtime.choices, request)
 
 
-def resolved(composed: DictConfig, choices: Mapping[str, Any]) -> Node:
+def resolved(composed: DictConfig, choices: Mapping[str, Any], request: Request) -> Node:
     """A composed config as plain data, with the choice that was made in each group."""
     wanted = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+    run_dir, wanted.run_dir = wanted.run_dir, RUN_DIR
     plain: Any = OmegaConf.to_container(wanted, resolve=True)
-    plain["choices"] = {k: v for k, v in choices.items() if not k.startswith("hydra/")}
-    return plain
+    made = {group: name for group, name in choices.items() if not group.startswith("hydra/")}
+    for group, name in made.items():
+        _refuse_hidden_file(f"{group}/{name}.yaml", request)
+    return in_our_spelling(plain) | {"run_dir": run_dir, "choices": made}
 
 
 @contextmanager
@@ -54,6 +62,8 @@ def hydra_session(request: Request) -> Iterator[list[str]]:
     overrides = [_for_hydra(override, request) for override in request.overrides]
     if "model._target_" in request.keys and not request.keys & {"model", "model.network"}:
         overrides.append("model=own")  # The default network's arguments are not this one's.
+    # What was typed outranks a file that gives the same setting under its other name.
+    overrides += [f"++{k}=${{{ours}}}" for k, ours in SPELLINGS.items() if ours in request.keys]
     with _outer_hydra_set_aside(), hydra.initialize_config_dir(str(request.conf), "cnnlab", "1.3"):
         try:
             yield overrides + search
@@ -75,6 +85,15 @@ def _for_hydra(override: str, request: Request) -> str:
     if is_value and (override.startswith("+") or may_add(key, request)):
         return "++" + override.lstrip("+")
     return override
+
+
+def _refuse_hidden_file(name: str, request: Request) -> None:
+    """Of two files with one name, Hydra silently takes ours."""
+    files = [Path(folder, name) for folder in (request.conf, request.config_dir) if folder]
+    if len({file.read_bytes() for file in files if file.is_file()}) > 1:
+        raise UserError(
+            f"{files[1]} has the name of a file of cnnlab's, which hides it. Rename it."
+        )
 
 
 def _store_defaults(command: str) -> None:
@@ -103,15 +122,22 @@ def _store_defaults(command: str) -> None:
 @contextmanager
 def _outer_hydra_set_aside() -> Iterator[None]:
     """Hydra keeps its state in singletons, which a caller's own Hydra app may be using."""
-    singletons = [GlobalHydra.instance(), VersionBase.instance(), JobRuntime()]
-    states = [dict(vars(each)) for each in singletons]
-    for each in singletons:
-        each.__init__()  # type: ignore[misc]
+
+    def singletons() -> list[Any]:
+        return [
+            GlobalHydra.instance(),
+            HydraConfig.instance(),
+            VersionBase.instance(),
+            JobRuntime(),
+        ]
+
+    states = [dict(vars(each)) for each in singletons()]
+    for each in singletons():
+        each.__init__()
     try:
         yield
     finally:
-        current = [GlobalHydra.instance(), VersionBase.instance(), JobRuntime()]
-        for each, state in zip(current, states, strict=True):
+        for each, state in zip(singletons(), states, strict=True):
             vars(each).update(state)
 
 

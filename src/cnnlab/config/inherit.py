@@ -14,7 +14,7 @@ from cnnlab.errors import UserError
 
 
 @dataclass(frozen=True)
-class Heritage:
+class SourceSettings:
     """A source checkpoint, in the terms of a config."""
 
     path: Path
@@ -33,7 +33,7 @@ def with_stored_data_keys(request: Request) -> Request:
     )
 
 
-def inherit(composed: Node, source: Heritage, request: Request) -> TrainConfig:
+def inherit(composed: Node, source: SourceSettings, request: Request) -> TrainConfig:
     """The model and preprocessing are the checkpoint's, and by default so is the data."""
     plain, typed = to_plain(from_plain(TrainConfig, composed)), request.keys
     _refuse_changes(plain, typed, {"model": source.model, "augment": source.preprocessing})

@@ -1,12 +1,13 @@
 """From typed words and Python values to overrides in Hydra's grammar, and back."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import Glob, Quote, QuotedString
 from hydra.errors import HydraException
 
 from cnnlab.config.keys import keys_of_kind
@@ -16,7 +17,11 @@ from cnnlab.errors import UserError
 def from_word(word: str, multirun: bool = False) -> str:
     """Paths and text are quoted: Hydra would read `a,b` or `2024_01` as syntax."""
     prefix, equals, text = word.partition("=")
-    if not equals or word.startswith("~"):
+    if word in ("~logger", "~callbacks"):
+        return f"{word[1:]}=none"
+    if re.fullmatch(r"~[\w.]+", prefix):
+        raise UserError(f"{word}: a key cannot be deleted. Give key=value, which may be null.")
+    if not equals:
         raise UserError(f"Expected key=value, but got '{word}'. A path with spaces needs quotes.")
     if key_of(word) in keys_of_kind("path", "text"):
         return f"{prefix}={_as_typed(key_of(word), text, multirun)}"
@@ -62,6 +67,8 @@ def _values(override: str) -> list[Any]:
         raise UserError(f"Cannot read '{override}': {str(error).splitlines()[0]}") from error
     if not parsed.is_sweep_override():
         return [parsed.value()]
+    if isinstance(parsed.value(), Glob):
+        raise UserError(f"{override}: name the choices, as in key=a,b.")
     return list(parsed.sweep_string_iterator()) if parsed.is_discrete_sweep() else [None, None]
 
 

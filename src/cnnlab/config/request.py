@@ -10,14 +10,9 @@ from typing import Any, Self
 
 from cnnlab.config.keys import all_settings, keys_of_kind, keys_under
 from cnnlab.config.overrides import is_sweep, key_of, values_of
-from cnnlab.config.shipped import choices_in, shipped_conf
+from cnnlab.config.shipped import choices_in, default_choices, shipped_conf
+from cnnlab.config.spellings import TYPED_SPELLINGS
 from cnnlab.errors import UserError, check_choice, unknown
-
-_SPELLINGS = {  # What other Lightning projects call our settings.
-    "trainer.max_epochs": "epochs",
-    "data.batch_size": "batch_size",
-    "optimizer.lr": "lr",
-}
 
 
 @dataclass(frozen=True)
@@ -57,12 +52,15 @@ class Request:
         """Refuse a key that the command does not take, and a choice that does not exist."""
         if self.config_dir and not Path(self.config_dir).is_dir():
             raise UserError(f"--config-dir {self.config_dir} is not a folder.")
+        for theirs, ours in TYPED_SPELLINGS.items():
+            if {theirs, ours} <= self.keys and self.values(theirs) != self.values(ours):
+                raise UserError(f"{theirs} and {ours} are one setting. Give only one of them.")
         return self.with_only(self._checked(override, allowed) for override in self.overrides)
 
     def _checked(self, override: str, allowed: Collection[str]) -> str:
         key, text = key_of(override), override.partition("=")[2]
-        if _SPELLINGS.get(key) in allowed:
-            key, override = _SPELLINGS[key], f"{_SPELLINGS[key]}={text}"
+        if TYPED_SPELLINGS.get(key) in allowed:
+            key, override = TYPED_SPELLINGS[key], f"{TYPED_SPELLINGS[key]}={text}"
         self._check_key(key, allowed)
         if is_sweep(override) and not self.multirun:
             raise UserError(
@@ -70,9 +68,12 @@ class Request:
             )
         if key not in keys_of_kind("group"):
             return override
-        if text == "null" and "none" in self.choices(key):
+        if text in ("null", "false") and "none" in self.choices(key):
             return f"{key}=none"
-        for value in values_of(override) if override != "experiment=null" else []:
+        is_optional = default_choices().get(key, "") is None
+        for value in values_of(override):
+            if is_optional and value in (None, "null"):
+                continue
             for name in value if isinstance(value, list) else [value]:
                 if not self.choices(key):
                     raise UserError(f"{key} has no files to choose from. Give {key}._target_=.")

@@ -9,9 +9,9 @@ from cnnlab.config.setting import (
     Node,
     Settings,
     group,
-    housekeeping,
     number,
     one_of,
+    output_setting,
     setting,
 )
 from cnnlab.config.shipped import default_choices, default_node
@@ -42,10 +42,10 @@ class DataConfig(Config):
     """For a command that reads a data set and writes a run folder."""
 
     data: Node = group(dict, "the data set. Photos take data.path=FOLDER")
-    data_dir: str | None = housekeeping(
+    data_dir: str | None = output_setting(
         None, "where data sets are kept; by default $CNNLAB_DATA or your cache folder", kind="path"
     )
-    run_dir: str | None = housekeeping(
+    run_dir: str | None = output_setting(
         None, "where the results go; by default a new folder under logs", kind="path"
     )
 
@@ -54,7 +54,7 @@ class DataConfig(Config):
 class TrustConfig(Config):
     """For a command that may open a checkpoint or a stored config."""
 
-    trust: list[str] = housekeeping(list, "[names] of your own code that a stored run may run")
+    trust: list[str] = output_setting(list, "[names] of your own code that a stored run may run")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,10 +70,10 @@ class DeviceConfig(Config):
 class ScoringConfig(TrustConfig, DeviceConfig, DataConfig):
     """For a command that scores a model."""
 
-    logger: Node = housekeeping(
+    logger: Node = output_setting(
         lambda: default_node("logger"), "where curves, settings and figures go", kind="group"
     )
-    report: bool = housekeeping(
+    report: bool = output_setting(
         True,
         "false skips the page and figures; `cnnlab report` draws a training run's later",
         check_flag,
@@ -131,8 +131,10 @@ class TrainConfig(ScoringConfig, InspectConfig):
         "whether a fine-tuned model keeps the classes that its new data lacks",
         one_of("auto", False, True),
     )
-    resume: str | None = housekeeping(None, "a run to continue in place", kind="path", stored=False)
-    config: str | None = housekeeping(
+    resume: str | None = output_setting(
+        None, "a run to continue in place", kind="path", stored=False
+    )
+    config: str | None = output_setting(
         None, "a run's config.yaml, to run it again", kind="path", stored=False
     )
     ema: float = setting(

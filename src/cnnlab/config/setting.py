@@ -42,7 +42,7 @@ def group(default: Any, help: str, **traits: Any) -> Any:
     return setting(default, help, kind="group", **traits)
 
 
-def housekeeping(default: Any, help: str, check: Check | None = None, **traits: Any) -> Any:
+def output_setting(default: Any, help: str, check: Check | None = None, **traits: Any) -> Any:
     """A setting that leaves the result alone."""
     return setting(default, help, check, affects=Affects.NOTHING, resumable=True, **traits)
 

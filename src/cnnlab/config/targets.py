@@ -8,11 +8,13 @@ import inspect
 import pkgutil
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from cnnlab.config.setting import Node
 from cnnlab.errors import UserError
 
+RUN_DIR = "<run_dir>"  # What `${run_dir}` is stored as, since the folder is chosen later.
 _HYDRAS_OWN = ("_target_", "_partial_", "_args_", "_convert_", "_recursive_")
 
 
@@ -48,6 +50,15 @@ def build_nested(key: str, value: Any) -> Any:
     if "_target_" in value:
         return build(key, value)
     return {name: build_nested(f"{key}.{name}", item) for name, item in value.items()}
+
+
+def in_run_dir(value: Any, folder: Path) -> Any:
+    """Plain data, with the run folder's path wherever `RUN_DIR` stands for it."""
+    if isinstance(value, dict):
+        return {key: in_run_dir(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [in_run_dir(item, folder) for item in value]
+    return value.replace(RUN_DIR, str(folder)) if isinstance(value, str) else value
 
 
 def call(key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cnnlab.config.model import CLASSIFIER
 from cnnlab.config.setting import Node
-from cnnlab.config.shipped import read_node, shipped_conf, shipped_nodes
+from cnnlab.config.shipped import shipped_nodes
 from cnnlab.errors import untrusted
 
 # Classes that only compute: they touch no file or host, and call nothing that they are not given.
@@ -30,22 +30,26 @@ def foreign_code(stored: Node) -> list[str]:
     # A logger with settings of its own may write anywhere, or send the figures to any host.
     shipped = [node for file in shipped_nodes("logger").values() for node in file.values()]
     loggers = [node for node in stored.get("logger", {}).values() if node not in shipped]
-    groups = [node for group, node in stored.items() if group != "logger"]
-    names = [name for name in _targets_in(groups) if not _is_known(name)]
+    groups = [_without_our_class(g, node) for g, node in stored.items() if g != "logger"]
+    names = [name for name in _targets_in(groups) if not _HARMLESS.fullmatch(name)]
     names += _targets_in(loggers)
     if "." in (network := str(stored.get("model", {}).get("network"))):
         names.append(network)
     return list(dict.fromkeys(names))
 
 
-def _is_known(name: str) -> bool:
-    return name in _shipped_targets() or bool(_HARMLESS.fullmatch(name))
+def _without_our_class(group: str, node: object) -> object:
+    """Ours are known only at the top of their group: a nested Classifier builds any network."""
+    if isinstance(node, dict) and str(node.get("_target_")) in _shipped_targets(group):
+        return {key: value for key, value in node.items() if key != "_target_"}
+    return node
 
 
 @cache
-def _shipped_targets() -> set[str]:
-    files = (file for file in shipped_conf().glob("*/*.yaml") if file.parent.name != "logger")
-    return {CLASSIFIER, *_targets_in([read_node(file) for file in files])}
+def _shipped_targets(group: str) -> set[str]:
+    if group in ("data", "loss"):
+        return set(_targets_in(list(shipped_nodes(group).values())))
+    return {CLASSIFIER} if group == "model" else set()
 
 
 def _targets_in(value: object) -> Iterator[str]:

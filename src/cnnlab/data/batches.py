@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -100,7 +100,7 @@ class TrainBatches:
                 mirrored = source.to_device(parity[index] == plan.epoch % 2)
                 progress = (plan.epoch + step / len(shared_batches)) / plan.epochs
                 images, kept = self.augment.mix(self.augment(batch.inputs, mirrored, progress))
-                batch = batch._replace(inputs=images, kept=kept)
+                batch = replace(batch, inputs=images, kept=kept)
             yield batch
 
 
@@ -127,7 +127,7 @@ class EvalBatches:
                 batch = source.gather(np.arange(1), np.zeros(1))
             if not batch.is_features:
                 images = to_unit_range(batch.inputs)
-                batch = batch._replace(inputs=self.effect(images) if self.effect else images)
+                batch = replace(batch, inputs=self.effect(images) if self.effect else images)
             yield batch
 
 

@@ -71,7 +71,7 @@ def _on_overlap(test: Scores) -> list[str]:
 
 def _on_fit(history: list[Epoch], best_epoch: int, remedy: str) -> list[str]:
     validated = [epoch for epoch in history if epoch.val_loss is not None]
-    if not validated:
+    if not validated or validated[-1].train_accuracy is None:
         return []
     train, val = validated[-1].train_accuracy, validated[-1].val_accuracy or 0
     both = f"{train:.1%} on training images and {val:.1%} on validation in the last epoch"

@@ -10,8 +10,9 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torchmetrics import Metric
 
-from cnnlab.batch import Batch, as_batch
+from cnnlab.batch import as_batch
 from cnnlab.config.recipe import Recipe
+from cnnlab.config.targets import parameters_of
 from cnnlab.models.metrics import HeldOutMetrics, TrainingMetrics
 from cnnlab.models.optimizers import MakeOptimizer, build_optimizer
 from cnnlab.models.plain import PlainClassifier
@@ -31,7 +32,7 @@ class Classifier(PlainClassifier, LightningModule):
     `train_accuracy`, `val_loss`, `val_accuracy` and `val_f1`.
     """
 
-    _taught: Tensor | None
+    _classes_in_loss: Tensor | None
 
     def __init__(
         self,
@@ -56,13 +57,13 @@ class Classifier(PlainClassifier, LightningModule):
         self.make_optimizer = optimizer
         self.schedule = OwnSchedule(scheduler) if callable(scheduler) else scheduler
         self.compiled: Callable[[Tensor], Tensor] | None = None
-        self.register_buffer("_taught", None, persistent=False)
+        self.register_buffer("_classes_in_loss", None, persistent=False)
 
         self.train_metrics = TrainingMetrics()
         self.val_metrics = HeldOutMetrics(len(classes))  # Testing uses them too.
         self.val_scores: dict[str, float] = {}  # Of this epoch, over all ranks.
         self.confusion_matrix: Tensor | None = None  # Of the last validation; rows are true.
-        self.last_lr = lr
+        self.last_lr = self._configured_lr = lr
 
         if fresh and network == "pretrained":
             self.network.load_weights(weights)  # type: ignore[operator]
@@ -73,15 +74,25 @@ class Classifier(PlainClassifier, LightningModule):
         cls,
         checkpoint_path: str | Path,
         map_location: torch.device | str | None = None,
+        *,
+        strict: bool | None = None,
+        weights_only: bool | None = None,
         trust: Collection[str] = (),
         **changes: Any,
     ) -> Self:
-        """Open a `.ckpt` file or a run folder. Lightning's own would import what the file names."""
+        """Open a `.ckpt` file or a run folder. Lightning's own would import what the file names.
+
+        Whatever `strict` and `weights_only` say, the network must fit and the file be plain data.
+        """
         checkpoint = Checkpoint.open(checkpoint_path)
         stored = checkpoint.content.get("hyper_parameters") or checkpoint.record.config or {}
+        # The arguments that a subclass adds come back too, if it has saved them.
+        added = parameters_of(cls.__init__).keys() - parameters_of(Classifier.__init__).keys()
+        arguments = {key: stored[key] for key in stored.keys() & {"lr", *added}}
         if "recipe" in stored:
-            changes = {"lr": stored["lr"], "recipe": Recipe(**stored["recipe"])} | changes
-        return cls.from_checkpoint(checkpoint, trust, fresh=False, **changes).to(map_location)
+            arguments["recipe"] = Recipe(**stored["recipe"])
+        classifier = cls.from_checkpoint(checkpoint, trust, fresh=False, **arguments | changes)
+        return classifier.to(map_location)
 
     def adapt_to(self, images: Tensor) -> None:
         """Show a new network that asks for it a sample of the training images."""
@@ -96,13 +107,16 @@ class Classifier(PlainClassifier, LightningModule):
 
     def spare_classes(self, spared: Sequence[int]) -> None:
         """Leave these classes out of the training loss, which would otherwise unlearn them."""
-        taught = [n for n in range(len(self.blueprint.classes)) if n not in spared]
-        self._taught = torch.tensor(taught) if spared else None
+        in_loss = [n for n in range(len(self.blueprint.classes)) if n not in spared]
+        self._classes_in_loss = torch.tensor(in_loss) if spared else None
 
     def configure_optimizers(self) -> Any:
         dtype = torch.bfloat16 if self.trainer.precision.startswith("bf16") else torch.float32
-        optimizer = build_optimizer(self.network, self.lr, self.recipe, dtype, self.make_optimizer)
-        self._first_lr = optimizer.param_groups[-1]["lr"]
+        others = [v for name, v in self.named_parameters() if not name.startswith("network.")]
+        optimizer = build_optimizer(
+            self.network, self.lr, self.recipe, dtype, self.make_optimizer, others
+        )
+        self._configured_lr = self.lr
         if self.schedule:
             schedule = self.schedule.configure(optimizer, self.trainer)
         else:
@@ -112,6 +126,9 @@ class Classifier(PlainClassifier, LightningModule):
     def on_train_start(self) -> None:
         for each in self.trainer.lr_scheduler_configs:
             if isinstance(each.scheduler, RecipeSchedule):
+                each.scheduler.scale(
+                    self.lr / self._configured_lr
+                )  # As LearningRateFinder sets it.
                 each.scheduler.move_to(self.global_step)
 
     def on_train_epoch_start(self) -> None:
@@ -122,25 +139,28 @@ class Classifier(PlainClassifier, LightningModule):
         held: tuple[type, ...] = ()
         if self.recipe.fixed_statistics and as_backbone(self.network):
             held = (nn.BatchNorm2d,)  # The head was fitted to the features that these give.
-        elif self._taught is not None:
+        elif self._classes_in_loss is not None:
             held = (nn.BatchNorm1d, nn.BatchNorm2d)
         for layer in self.network.modules():
             if isinstance(layer, held):
                 layer.training = False
 
-    def training_step(self, batch: Any) -> Tensor:
-        batch = as_batch(batch)
-        self.adapt_to(batch.inputs)
-        self.last_lr = self.lr * self.trainer.optimizers[0].param_groups[-1]["lr"] / self._first_lr
-        return self.training_loss(batch)
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        if self.awaits_sample:
+            self.adapt_to(as_batch(batch).inputs)
+        self.last_lr = max(float(group["lr"]) for group in self.trainer.optimizers[0].param_groups)
 
-    def training_loss(self, batch: Batch) -> Tensor:
+    def training_step(self, batch: Any, batch_idx: int = 0) -> Tensor:
+        batch = as_batch(batch)
         use_compiled = self.compiled and not batch.is_features
         logits = self.compiled(batch.inputs) if use_compiled else self.logits_of(batch)  # type: ignore[misc]
         self.train_metrics.update(logits.detach(), batch)
         labels = batch.labels
-        if self._taught is not None:
-            logits, labels = logits[:, self._taught], torch.searchsorted(self._taught, labels)
+        if self._classes_in_loss is not None:
+            logits, labels = (
+                logits[:, self._classes_in_loss],
+                torch.searchsorted(self._classes_in_loss, labels),
+            )
         losses = self.loss(logits, labels)
         if batch.kept is not None:
             losses = self.loss(logits, labels.roll(1)).lerp(losses, batch.kept)
@@ -157,32 +177,36 @@ class Classifier(PlainClassifier, LightningModule):
     def on_validation_epoch_start(self) -> None:
         self.val_metrics.reset()
 
-    def validation_step(self, batch: Any) -> None:
+    def validation_step(self, batch: Any, batch_idx: int = 0) -> None:
         batch = as_batch(batch)
         self.val_metrics.update(self.logits_of(batch), batch)
 
     def on_validation_epoch_end(self) -> None:
-        self.confusion_matrix = self.val_metrics.confusion_matrix.compute()
+        if self.val_metrics.confusion_matrix.update_called:
+            self.confusion_matrix = self.val_metrics.confusion_matrix.compute()
         self.val_scores = _computed(self.val_metrics.scalars("val"))
         self._log_curves(self.val_metrics.scalars("val"))
 
     def on_test_epoch_start(self) -> None:
         self.val_metrics.reset()
 
-    def test_step(self, batch: Any) -> None:
+    def test_step(self, batch: Any, batch_idx: int = 0) -> None:
         batch = as_batch(batch)
         self.val_metrics.update(self.predict_batch(batch).final, batch)
 
     def on_test_epoch_end(self) -> None:
         self.log_dict(self.val_metrics.scalars("test"))
 
-    def predict_step(self, batch: Any) -> Tensor:
+    def predict_step(self, batch: Any, batch_idx: int = 0) -> Tensor:
         """(N, classes) probabilities, with the checkpoint's temperature and TTA."""
         batch = as_batch(batch)
         return self.predict_batch(batch).final.exp()[batch.weights > 0]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         add_blueprint(checkpoint, self.blueprint)
+        # A subclass's `save_hyperparameters` also takes objects, which no safe loader would open.
+        plain = {name: value for name, value in self.hparams.items() if _is_plain(value)}
+        checkpoint["hyper_parameters"] = plain | {"lr": self.lr, "recipe": asdict(self.recipe)}
 
     def _log_curves(self, scores: dict[str, Any]) -> None:
         """Loggers get them by epoch. Callbacks also get them under names that suit a file's."""
@@ -193,3 +217,9 @@ class Classifier(PlainClassifier, LightningModule):
 
 def _computed(metrics: dict[str, Metric]) -> dict[str, float]:
     return {name: metric.compute().item() for name, metric in metrics.items()}
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)

@@ -47,7 +47,11 @@ class TrainingMetrics(nn.Module):
         self.accuracy.update(logits.argmax(1) == batch.labels, counts)
 
     def scalars(self, side: str) -> dict[str, Metric]:
-        return {f"{side}_loss": self.loss, f"{side}_accuracy": self.accuracy}
+        """Those that are single numbers; none if a subclass's step has not updated them."""
+        named = {name: each for name, each in self.named_children() if name != "confusion_matrix"}
+        return {
+            f"{side}_{k}": v for k, v in named.items() if isinstance(v, Metric) and v.update_called
+        }
 
     def reset(self) -> None:
         for metric in self.modules():
@@ -72,6 +76,3 @@ class HeldOutMetrics(TrainingMetrics):
         predicted, labels = logits.argmax(1), batch.labels.where(batch.weights > 0, _FILLER)
         self.f1.update(predicted, labels)
         self.confusion_matrix.update(predicted, labels)
-
-    def scalars(self, side: str) -> dict[str, Metric]:
-        return super().scalars(side) | {f"{side}_f1": self.f1}

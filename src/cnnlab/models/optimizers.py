@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -68,15 +68,19 @@ def build_optimizer(
     recipe: Recipe,
     dtype: torch.dtype,
     own: MakeOptimizer | None = None,
+    others: Sequence[nn.Parameter] = (),
 ) -> torch.optim.Optimizer:
-    """The recipe's optimiser, or the user's `own`. Muon does its algebra in `dtype`."""
+    """The recipe's optimiser, or the user's `own`. Muon does its algebra in `dtype`.
+
+    `others` are parameters outside the network, such as a loss's. They train as biases do.
+    """
     optimizer: torch.optim.Optimizer
     if own:
         # Its own weight decay, if it was given one, holds for the weights that decay at all.
         decay = getattr(own, "keywords", {}).get("weight_decay", recipe.weight_decay)
-        groups = _groups(network, lr, replace(recipe, optimizer="sgd", weight_decay=decay))
+        groups = _groups(network, lr, replace(recipe, optimizer="sgd", weight_decay=decay), others)
         return call("optimizer", own, groups)
-    groups = _groups(network, lr, recipe)
+    groups = _groups(network, lr, recipe, others)
     if recipe.optimizer == "muon":
         optimizer = Muon(groups, recipe, dtype)
     elif recipe.optimizer == "sgd":
@@ -93,7 +97,9 @@ def build_optimizer(
     return optimizer
 
 
-def _groups(network: nn.Module, peak_lr: float, recipe: Recipe) -> list[dict[str, Any]]:
+def _groups(
+    network: nn.Module, peak_lr: float, recipe: Recipe, others: Sequence[nn.Parameter]
+) -> list[dict[str, Any]]:
     """The weights, gathered by their rate, their decay and whether Muon takes them."""
     layers = list(weighted_layers(network).values())
     grouped = defaultdict(list)
@@ -105,6 +111,9 @@ def _groups(network: nn.Module, peak_lr: float, recipe: Recipe) -> list[dict[str
             lr = peak_lr * recipe.layer_decay**bands_below_head
             lr *= recipe.adam_ratio if recipe.optimizer == "muon" and not muon else 1
             grouped[lr, recipe.weight_decay if weight.ndim > 1 else 0, muon].append(weight)
+    for weight in others:
+        lr = peak_lr * (recipe.adam_ratio if recipe.optimizer == "muon" else 1)
+        grouped[lr, 0, False].append(weight)
     return [
         {"params": weights, "lr": lr, "weight_decay": decay, "muon": muon}
         for (lr, decay, muon), weights in grouped.items()

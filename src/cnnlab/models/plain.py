@@ -67,7 +67,7 @@ class PlainClassifier(nn.Module):
         refuse_foreign_code({"model": options | {"network": network}}, trust, checkpoint.path)
         with torch.random.fork_rng(devices=[]):
             classifier = cls(**options, **arguments)
-        state = checkpoint.content["state_dict"].items()  # A loss may have added its own.
+        state = checkpoint.content["state_dict"].items()
         try:
             classifier.network.load_state_dict(
                 {key.removeprefix("network."): v for key, v in state if key.startswith("network.")}
@@ -76,6 +76,9 @@ class PlainClassifier(nn.Module):
             raise UserError(
                 f"The weights in {checkpoint.path} do not fit the network {network}."
             ) from error
+        # A subclass or a loss may have state of its own, which a plain classifier does without.
+        rest = {key: value for key, value in state if not key.startswith("network.")}
+        classifier.load_state_dict(rest, strict=False)
         return classifier.eval()
 
     @property

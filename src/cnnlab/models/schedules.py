@@ -18,6 +18,9 @@ _EPOCHS_OF_AN_ENDLESS_RUN = 1000
 class RecipeSchedule(LambdaLR):
     """The recipe's schedule, which is a function of the step alone."""
 
+    def scale(self, factor: float) -> None:
+        self.base_lrs = [peak * factor for peak in self.base_lrs]
+
     def move_to(self, step: int) -> None:
         """For a resumed run, whose checkpoint may hold a shorter schedule's rate."""
         self.last_epoch = step

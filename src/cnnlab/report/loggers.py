@@ -9,7 +9,7 @@ from PIL import Image
 from cnnlab.config.plain import flat_settings
 from cnnlab.config.schema import Config
 from cnnlab.config.setting import Affects, Node
-from cnnlab.config.targets import build
+from cnnlab.config.targets import build, in_run_dir
 from cnnlab.errors import UserError
 from cnnlab.report import tensorboard
 from cnnlab.report.tables import Table, class_table, layer_table
@@ -20,7 +20,7 @@ from cnnlab.runs.metrics import Metrics
 
 def build_loggers(nodes: Node, folder: RunFolder) -> list[Logger]:
     loggers = []
-    for name, node in nodes.items():
+    for name, node in in_run_dir(nodes, folder.path).items():
         try:
             logger = build(f"logger.{name}", node, save_dir=str(folder.path))
         except ModuleNotFoundError as error:  # Lightning's message says what to install.

@@ -10,8 +10,8 @@ _CURVES = ("train_loss", "train_accuracy", "val_loss", "val_accuracy", "val_f1",
 class Epoch:
     epoch: int  # Counted from 1.
     lr: float  # In its last step.
-    train_loss: float
-    train_accuracy: float
+    train_loss: float | None = None  # A step of the user's own may measure nothing.
+    train_accuracy: float | None = None
     val_loss: float | None = None
     val_accuracy: float | None = None
     val_f1: float | None = None  # The mean over classes.

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cnnlab.config.spellings import in_our_spelling
 from cnnlab.spreadsheet import read_csv
 
 FORMAT_VERSION = 2
@@ -17,7 +18,7 @@ def migrate_config(config: Plain) -> Plain:
         return config
     command = "inspect" if config.get("inspected") else "train"
     augment = {k: v for k, v in config.get("augment", {}).items() if k != "_target_"}
-    return config | {
+    return in_our_spelling(config) | {
         "command": "evaluate" if "checkpoint" in config else command,
         "augment": augment,
     }
@@ -38,6 +39,13 @@ def migrate_record(record: Plain, checkpoint: Path) -> Plain:
         if "config" in record:
             record["config"] = migrate_config(record["config"])
     return record
+
+
+def migrate_callback_states(content: Plain) -> Plain:
+    """Format 1 kept the state of `ema=` under the name of Lightning's class."""
+    if content["cnnlab"]["format"] == 1 and content["cnnlab"]["config"]["ema"]:
+        content["callbacks"]["MovingAverage"] = content["callbacks"].pop("WeightAveraging")
+    return content
 
 
 def _with_first_decoder(blueprint: Plain) -> Plain:

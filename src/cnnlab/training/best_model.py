@@ -6,13 +6,14 @@ import torch
 from cnnlab.config.trust import foreign_code
 from cnnlab.data.augment import Augment
 from cnnlab.data.features import FeatureSet
+from cnnlab.data.images import ImageSet
 from cnnlab.devices.ranks import barrier
 from cnnlab.evaluation.assessment import Evaluation
 from cnnlab.evaluation.calibration import fit_temperature
 from cnnlab.evaluation.predicting import predict_set
 from cnnlab.inference.ensemble import Ensemble
 from cnnlab.models.classifier import Classifier
-from cnnlab.models.plain import PlainClassifier
+from cnnlab.models.plain import PlainClassifier, Predictions
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.history import best_epoch
 from cnnlab.runs.metrics import TrainingSummary
@@ -31,18 +32,12 @@ def evaluate_best(run: Run, trained: Classifier, features: dict[str, FeatureSet]
     model = PlainClassifier.from_checkpoint(best, trust, temperature=1.0)
     ensemble, on_features = Ensemble([model]), is_frozen_throughout(trained)
     sides = features if on_features and not ensemble.uses_tta else splits.sides
-
-    val = predict_set(ensemble, sides["val"], run.hardware).final
-    if len(splits.val) and val.isfinite().all():
-        model.blueprint.temperature = fit_temperature(val, torch.from_numpy(splits.val.labels))
-    val = (val / model.blueprint.temperature).log_softmax(1)
+    val = _calibrate(model, sides["val"], run)
     test = predict_set(ensemble, sides["test"], run.hardware)
-    # The last step can ruin the weights after its own loss was checked.
-    loss = -test.final[np.arange(len(splits.test)), splits.test.labels].mean()
-    if not (all(each.isfinite().all() for each in test) and loss < _ABSURD_LOSS):
+    if _has_diverged(test, splits.test.labels):
         raise run.diverged(len(record.history), trained.lr)
     if run.hardware.is_leader:
-        _store_temperature(best, model.blueprint.temperature, run)
+        _update_checkpoint(best, model.blueprint.temperature, run)
 
     kept_epoch = best_epoch(record.history, trained.recipe.keep)
     has_thawed = config.thaw_epoch is not None and config.thaw_epoch < kept_epoch
@@ -62,8 +57,22 @@ def evaluate_best(run: Run, trained: Classifier, features: dict[str, FeatureSet]
     return Evaluation(ensemble, splits, test, val, record.disputes, summary, augment)
 
 
-def _store_temperature(best: Checkpoint, temperature: float, run: Run) -> None:
-    """With it goes the present config, as the data may have moved."""
+def _calibrate(model: PlainClassifier, val: ImageSet | FeatureSet, run: Run) -> torch.Tensor:
+    """Fit the model's temperature, and return its calibrated predictions for validation."""
+    log_probs = predict_set(Ensemble([model]), val, run.hardware).final
+    if len(val) and log_probs.isfinite().all():
+        model.blueprint.temperature = fit_temperature(log_probs, torch.from_numpy(val.labels))
+    return (log_probs / model.blueprint.temperature).log_softmax(1)
+
+
+def _has_diverged(predictions: Predictions, labels: np.ndarray) -> bool:
+    """The last step can ruin the weights after its own loss was checked."""
+    loss = -predictions.final[np.arange(len(labels)), labels].mean()
+    return not (all(each.isfinite().all() for each in predictions) and loss < _ABSURD_LOSS)
+
+
+def _update_checkpoint(best: Checkpoint, temperature: float, run: Run) -> None:
+    """Store the temperature, and the present config, which says where the data now is."""
     if (best.blueprint.temperature, best.record.config) != (temperature, run.record.config):
         best.blueprint.temperature, best.record.config = temperature, run.record.config
         best.save()

@@ -7,11 +7,21 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback
 from lightning.pytorch.callbacks import StochasticWeightAveraging
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from cnnlab.config.recipe import Recipe
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.setting import as_list
-from cnnlab.config.targets import bind, build, build_nested, call, check_call, resolve
+from cnnlab.config.targets import (
+    bind,
+    build,
+    build_nested,
+    call,
+    check_call,
+    in_run_dir,
+    parameters_of,
+    resolve,
+)
 from cnnlab.config.trust import foreign_code
 from cnnlab.data.images import to_unit_range
 from cnnlab.errors import UserError
@@ -27,11 +37,10 @@ from cnnlab.training.state import Run
 
 def build_callbacks(config: TrainConfig, folder: RunFolder) -> list[Callback]:
     beside_ours = str(folder.best.parent / "more")  # For a ModelCheckpoint.
-    callbacks = [
-        build(f"callbacks.{name}", node, dirpath=beside_ours)
-        for name, node in config.callbacks.items()
-    ]
-    callbacks += build_nested("trainer.callbacks", as_list(config.trainer.extra.get("callbacks")))
+    named = in_run_dir(config.callbacks, folder.path).items()
+    callbacks = [build(f"callbacks.{name}", node, dirpath=beside_ours) for name, node in named]
+    listed = in_run_dir(as_list(config.trainer.extra.get("callbacks")), folder.path)
+    callbacks += build_nested("trainer.callbacks", listed)
     for callback in callbacks:
         if not isinstance(callback, Callback):
             raise UserError(f"A callback must be a Lightning Callback, and {callback!r} is not.")
@@ -51,30 +60,25 @@ def build_classifier(run: Run, callbacks: Sequence[Callback]) -> Classifier:
         if run.source:
             why += ", or only photos, copies and subjects that the source checkpoint learnt from"
         raise UserError(f"No images are left for a test set: {why}. Add photos.")
-    kind = resolve("model._target_", target := arguments.pop("_target_"))
-    if not (isinstance(kind, type) and issubclass(kind, Classifier)):
-        raise UserError(
-            f"Beside model.network, model._target_ must be a subclass of Classifier, but is"
-            f" {target}. For a network of your own, give model=own."
-        )
+    kind = _classifier_class(arguments.pop("_target_"))
     earlier = run.resumed or run.source
     if "size" in arguments:  # A backbone works at the size chosen for the photos.
         chosen = arguments["size"] or config.data.get("size")
         arguments["size"] = earlier.blueprint.options["size"] if earlier else chosen
-    recipe = _recipe_for(run, callbacks)
     torch.manual_seed(config.seed)
-    classifier: Classifier = call(
-        "model",
-        kind,
-        **arguments,
-        tta=config.tta or False,
-        lr=1e-3 if config.lr == "auto" else config.lr,  # The range test comes later.
-        recipe=recipe,
-        loss=_build_loss(config),
-        optimizer=_bind_optimizer(config),
-        scheduler=_bind_scheduler(config),
-        fresh=not earlier,
-    )
+    training = {
+        "tta": config.tta or False,
+        "lr": 1e-3 if config.lr == "auto" else config.lr,  # The range test comes later.
+        "recipe": _recipe_for(run, callbacks),
+        "loss": _build_loss(config),
+        "optimizer": _bind_optimizer(config),
+        "scheduler": _bind_scheduler(run),
+    }
+    for key in training.keys() & arguments.keys():
+        raise UserError(
+            f"model.{key} is not the network's to set. Give it as {key}, without model."
+        )
+    classifier: Classifier = call("model", kind, **arguments, **training, fresh=not earlier)
     _set_first_weights(run, classifier)
     _check_start_scale(classifier, data.augment.start_scale)
     if data.augment.transform:  # It may refuse the images, which should not leave a run behind.
@@ -84,6 +88,22 @@ def build_classifier(run: Run, callbacks: Sequence[Callback]) -> Classifier:
     classifier.spare_classes(run.spared_classes)
     classifier.freeze_layers(config.freeze, config.thaw_epoch)
     return classifier
+
+
+def _classifier_class(target: str) -> type[Classifier]:
+    kind = resolve("model._target_", target)
+    if not (isinstance(kind, type) and issubclass(kind, Classifier)):
+        raise UserError(
+            "Beside model.network, model._target_ must be a subclass of Classifier, but is"
+            f" {target}. For a network of your own, give model=own."
+        )
+    for method in ("forward", "preprocess", "embed", "logits_of", "predict", "predict_batch"):
+        if getattr(kind, method) is not getattr(Classifier, method):
+            raise UserError(
+                f"{target} overrides {method}, which would be lost: a checkpoint rebuilds only the"
+                " network. Make that change in a network of your own."
+            )
+    return kind
 
 
 def _recipe_for(run: Run, callbacks: Sequence[Callback]) -> Recipe:
@@ -101,23 +121,23 @@ def _recipe_for(run: Run, callbacks: Sequence[Callback]) -> Recipe:
 def _build_loss(config: TrainConfig) -> Loss:
     if "_target_" not in config.loss:
         raise UserError("loss has no _target_.")
-    smoothing = config.recipe.label_smoothing
-    return build("loss", config.loss, reduction="none", label_smoothing=smoothing)
+    node, smoothing = dict(config.loss), config.recipe.label_smoothing
+    if isinstance(node.get("weight"), list):  # PyTorch's losses want the classes' as a tensor.
+        node["weight"] = torch.tensor(node["weight"], dtype=torch.float32)
+    return build("loss", node, reduction="none", label_smoothing=smoothing)
 
 
 def _bind_optimizer(config: TrainConfig) -> MakeOptimizer | None:
     if not config.optimizer:
         return None
-    if config.optimizer.get("lr", config.lr) != config.lr:
-        raise UserError(f"The rate is lr={config.lr}, so optimizer.lr cannot be another. Give lr=.")
-    node = {key: value for key, value in config.optimizer.items() if key != "lr"}
     # Each group of weights has its own rate, but some optimisers insist on a default.
-    optimizer = bind("optimizer", node, lr=1e-3)
+    optimizer = bind("optimizer", config.optimizer, lr=1e-3)
     check_call("optimizer", optimizer, "the weights")
     return optimizer
 
 
-def _bind_scheduler(config: TrainConfig) -> OwnSchedule | None:
+def _bind_scheduler(run: Run) -> OwnSchedule | None:
+    config = run.config
     if not config.scheduler:
         return None
     node = dict(config.scheduler)
@@ -126,7 +146,17 @@ def _bind_scheduler(config: TrainConfig) -> OwnSchedule | None:
     }
     scheduler = bind("scheduler", node)
     check_call("scheduler", bind("scheduler", node, total_steps=1), "the optimiser")
-    return OwnSchedule(scheduler, **for_lightning)
+    schedule = OwnSchedule(scheduler, **for_lightning)
+    watches = scheduler.func is ReduceLROnPlateau and schedule.monitor.startswith("val")
+    if watches and not len(run.data.splits.val):
+        raise UserError("This scheduler needs a validation set. Raise data.val_fraction.")
+    is_extended = run.resumed and config.epochs != run.folder.read_config()["epochs"]
+    if is_extended and "total_steps" in parameters_of(scheduler):
+        raise UserError(
+            "epochs cannot change on resume, as this scheduler was made for the run's length. To go"
+            f" on from its weights, use finetune={run.folder.path}"
+        )
+    return schedule
 
 
 def _set_first_weights(run: Run, classifier: Classifier) -> None:

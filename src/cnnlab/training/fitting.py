@@ -38,7 +38,10 @@ def fit(
     is_averaged = averages_at_the_end(theirs)
     ours = [History(run), Progress(history), ConfusionLog(), Checkpoints(run, is_averaged)]
     ours += [MovingAverage(config.ema, run.hardware.device)] if config.ema else []
-    ours += _compile_or_quicken(run, classifier)
+    _compile_if_wanted(run, classifier)
+    follows_keras = classifier.blueprint.keras and not config.finetune
+    if not (follows_keras or classifier.compiled):  # Each momentum would be compiled anew.
+        ours.append(QuickStatistics())
     trainer = build_trainer(run, [*ours, *theirs], loggers)
 
     has_ended = run.is_done or has_stalled(history, recipe.keep, recipe.patience)
@@ -57,7 +60,7 @@ def fit(
     return trainer
 
 
-def show_test_set(
+def run_test_hooks(
     run: Run, trainer: Trainer, classifier: Classifier, evaluation: Evaluation
 ) -> None:
     """Run Lightning's test loop on the chosen model, if a callback or subclass waits for it."""
@@ -69,8 +72,7 @@ def show_test_set(
         trainer.test(classifier, datamodule=run.data, verbose=False)
 
 
-def _compile_or_quicken(run: Run, classifier: Classifier) -> list[Callback]:
-    """Compile the network, or else return the callback that compiling rules out."""
+def _compile_if_wanted(run: Run, classifier: Classifier) -> None:
     epochs_left = run.epochs - len(run.record.history)
     to_see = 0 if run.data.has_features else len(run.data.members(0, run.epochs)) * epochs_left
     if should_compile(run.config.compile, run.hardware, to_see):
@@ -78,9 +80,6 @@ def _compile_or_quicken(run: Run, classifier: Classifier) -> list[Callback]:
         classifier.compiled = torch.compile(
             classifier.forward, mode="reduce-overhead", dynamic=False
         )
-        return []  # Each momentum would be compiled anew.
-    follows_keras = classifier.blueprint.keras and not run.config.finetune
-    return [] if follows_keras else [QuickStatistics()]
 
 
 def _check_monitors(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cnnlab.config.compose import compose
 from cnnlab.config.files import check_input_files
-from cnnlab.config.inherit import Heritage, inherit, with_stored_data_keys
+from cnnlab.config.inherit import SourceSettings, inherit, with_stored_data_keys
 from cnnlab.config.plain import from_plain
 from cnnlab.config.request import Request
 from cnnlab.config.schema import TrainConfig
@@ -47,8 +47,10 @@ def new_config(composed: Node, request: Request) -> TrainConfig:
         "keras": blueprint.keras,
     }
     preprocessing = {"crop": blueprint.crop, "standardize": blueprint.standardize}
-    heritage = Heritage(source.path, model | blueprint.options, preprocessing, source.record.config)
-    return inherit(composed, heritage, request)
+    inherited = SourceSettings(
+        source.path, model | blueprint.options, preprocessing, source.record.config
+    )
+    return inherit(composed, inherited, request)
 
 
 def resumed_config(folder: RunFolder, request: Request) -> TrainConfig:
@@ -61,7 +63,7 @@ def resumed_config(folder: RunFolder, request: Request) -> TrainConfig:
 
 
 def for_fine_tuning(request: Request) -> Request:
-    """Hydra composes before the source is known, around a model and data that may not be used."""
+    """The request with the recipe that suits its source, and with data keys that Hydra accepts."""
     if "finetune" not in request.keys or "experiment" in request.keys:
         return request
     request = with_stored_data_keys(request)

@@ -25,7 +25,7 @@ from cnnlab.runs.launch import RunResult, launch
 from cnnlab.training.best_model import evaluate_best
 from cnnlab.training.build import build_callbacks, build_classifier
 from cnnlab.training.features import prepare_features
-from cnnlab.training.fitting import fit, show_test_set
+from cnnlab.training.fitting import fit, run_test_hooks
 from cnnlab.training.preparing import SplitsCache, prepare_run
 from cnnlab.training.range_test import settle_lr
 from cnnlab.training.trainer import quiet_lightning
@@ -70,10 +70,10 @@ def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) 
         if not extras.score:
             return
         evaluation = evaluate_best(run, classifier, features)
-        show_test_set(run, trainer, classifier, evaluation)
+        run_test_hooks(run, trainer, classifier, evaluation)
 
     metrics = assess(evaluation, hardware, config.robustness)
-    if earlier := run.results_that_stand():  # Only scored again, it keeps its time and hardware.
+    if earlier := run.finished_metrics():  # Only scored again, it keeps its time and hardware.
         metrics.hardware, metrics.versions = earlier.hardware, earlier.versions
     if hardware.is_leader:
         clock = (lambda: earlier.seconds["total"]) if earlier else run.seconds

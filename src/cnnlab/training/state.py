@@ -37,7 +37,7 @@ class Run:
     def seconds(self) -> float:
         return time.perf_counter() - self.started
 
-    def results_that_stand(self) -> Metrics | None:
+    def finished_metrics(self) -> Metrics | None:
         """Those of a finished run that has not trained since."""
         if self.folder.state == "finished" and (self.folder.path / "metrics.json").exists():
             return self.folder.read_metrics()

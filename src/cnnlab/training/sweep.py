@@ -74,7 +74,7 @@ def _trial(request: Request, composed: DictConfig) -> str:
     # Where the settings themselves are wrong, this folder records that.
     folder = RunFolder(home / f"{label}_{short_hash(words)}".lstrip("_"))
     try:
-        config = new_config(resolved(composed, job.runtime.choices), request)
+        config = new_config(resolved(composed, job.runtime.choices, request), request)
         folder = trial_folder(home, label, config)
         outcome = f"{folder.state} earlier"
         if folder.state not in ("finished", "diverged"):

@@ -9,17 +9,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
-from unittest import mock
 
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import LambdaCallback
+from lightning.pytorch.callbacks import LambdaCallback, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from cnnlab.config.setting import as_list
-from cnnlab.config.targets import build_nested
+from cnnlab.config.targets import build_nested, in_run_dir
 from cnnlab.devices.hardware import Hardware
 from cnnlab.devices.ranks import local_devices
 from cnnlab.devices.signals import raise_on_signals
@@ -27,6 +26,7 @@ from cnnlab.errors import UserError, unknown
 from cnnlab.training.callbacks.checkpoints import AtomicCheckpointIO
 from cnnlab.training.state import Run
 
+_CUDA_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _IMAGES_THAT_REPAY_COMPILING = 5_000_000
 # How Lightning's warnings begin about what is chosen on purpose here. All others are shown.
 _ON_PURPOSE = [
@@ -45,7 +45,8 @@ def build_trainer(
 ) -> Trainer:
     """What the user added to the `trainer` group wins over the choices here, but for `limits`."""
     settings, hardware = run.config.trainer, run.hardware
-    theirs = build_nested("trainer", {k: v for k, v in settings.extra.items() if k != "callbacks"})
+    extra = {key: value for key, value in settings.extra.items() if key != "callbacks"}
+    theirs = build_nested("trainer", in_run_dir(extra, run.folder.path))
     devices, ranks = local_devices(settings), hardware.placement.ranks
     thaws = run.config.thaw_epoch is not None
     # Naming the environment stops Lightning from guessing one inside a SLURM job or beside MPI.
@@ -56,12 +57,12 @@ def build_trainer(
         "max_epochs": run.epochs,
         "num_nodes": ranks // len(devices),
         "strategy": DDPStrategy(find_unused_parameters=thaws) if ranks > 1 else "auto",
-        "benchmark": True,
+        "benchmark": not theirs.get("deterministic"),
         "logger": list(loggers) or False,
         "default_root_dir": run.folder.path,
         "log_every_n_steps": min(50, len(run.data.splits.train) // run.config.batch_size or 1),
         "num_sanity_val_steps": 0,
-        "enable_progress_bar": False,
+        "enable_progress_bar": any(isinstance(each, ProgressBar) for each in callbacks),
         "enable_model_summary": False,
         "enable_autolog_hparams": False,  # The whole config is logged instead.
         "use_distributed_sampler": False,
@@ -87,12 +88,12 @@ def quiet_lightning() -> Iterator[None]:
     """Hide Lightning's greetings and tips for a while, and the warnings of `_ON_PURPOSE`."""
     logs = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
     levels = [log.level for log in logs]
-    with warnings.catch_warnings(), mock.patch.dict(os.environ):
+    with warnings.catch_warnings():
         for message in _ON_PURPOSE:
             warnings.filterwarnings("ignore", message)
         # Lightning sets this for the sake of forking, which cnnlab does not do. With it, every step
         # of an optimiser looks for NVIDIA's library again.
-        os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
+        cuda_check = os.environ.pop(_CUDA_CHECK, None)
         for log in logs:
             log.setLevel(logging.WARNING)
         try:
@@ -100,6 +101,8 @@ def quiet_lightning() -> Iterator[None]:
         finally:
             for log, level in zip(logs, levels, strict=True):
                 log.setLevel(level)
+            if cuda_check is not None:
+                os.environ[_CUDA_CHECK] = cuda_check
 
 
 def should_compile(setting: bool | str, hardware: Hardware, images_to_see: int) -> bool:

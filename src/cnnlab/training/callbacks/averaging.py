@@ -15,10 +15,6 @@ class MovingAverage(WeightAveraging):
         super().__init__(device)
         self._decay = decay
 
-    @property
-    def state_key(self) -> str:
-        return "WeightAveraging"  # Its name in a checkpoint.
-
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any
     ) -> None:
@@ -29,11 +25,18 @@ class MovingAverage(WeightAveraging):
 
 @torch.no_grad()
 def blend(average: nn.Module, current: nn.Module, decay: float, step: int) -> None:
-    """Begins with a short memory, or a brief run would stay near its random start."""
-    pairs = list(zip(*([*m.parameters(), *m.buffers()] for m in (average, current)), strict=True))
+    """Move the average towards the current weights and buffers."""
+    # It begins with a short memory, or a brief run would stay near its random start.
     share = 1 if step == 1 else 1 - min(decay, step / (9 + step))
-    averages, weights = zip(*(pair for pair in pairs if pair[0].is_floating_point()), strict=True)
+    averages, weights = [], []
+    for kept, now in zip(_tensors(average), _tensors(current), strict=True):
+        if kept.is_floating_point():
+            averages.append(kept)
+            weights.append(now)
+        else:  # A count.
+            kept.copy_(now)
     torch._foreach_lerp_(averages, weights, share)
-    for kept, count in pairs:
-        if not kept.is_floating_point():
-            kept.copy_(count)
+
+
+def _tensors(module: nn.Module) -> list[torch.Tensor]:
+    return [*module.parameters(), *module.buffers()]

@@ -9,6 +9,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from cnnlab.models.classifier import Classifier
 from cnnlab.runs.checkpoint import OUR_KEY, add_record, save_content
 from cnnlab.runs.history import best_epoch
+from cnnlab.runs.migrations import migrate_callback_states
 from cnnlab.training.state import Run
 
 _KEPT_IN_BEST = (
@@ -42,6 +43,14 @@ class Checkpoints(callbacks.Checkpoint):
     ) -> None:
         add_record(checkpoint, self._run.record)
 
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        # Lightning would put the stored patience in place of one that was given anew.
+        for stopper in trainer.early_stopping_callbacks:
+            if state := checkpoint["callbacks"].get(stopper.state_key):
+                state["patience"] = stopper.patience
+
 
 class AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own stages the file on another disk, and swallows a PermissionError."""
@@ -55,3 +64,6 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             save_content(best, {key: checkpoint[key] for key in _KEPT_IN_BEST})
         if Path(path) != best:
             save_content(Path(path), checkpoint)
+
+    def load_checkpoint(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return migrate_callback_states(super().load_checkpoint(*args, **kwargs))

@@ -14,8 +14,9 @@ _MOST_IN_A_TABLE = 20
 
 class ConfusionLog(Callback):
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        assert isinstance(pl_module, Classifier) and pl_module.confusion_matrix is not None
-        if trainer.sanity_checking or not (trainer.is_global_zero and trainer.loggers):
+        assert isinstance(pl_module, Classifier)
+        is_wanted = trainer.is_global_zero and trainer.loggers and not trainer.sanity_checking
+        if not is_wanted or pl_module.confusion_matrix is None:
             return
         matrix: np.ndarray = pl_module.confusion_matrix.cpu().numpy()
         classes, epoch = pl_module.blueprint.classes, trainer.current_epoch + 1

@@ -20,17 +20,17 @@ class Progress(Callback):
         self._task = self._bar.add_task(
             "Training", total=self._epochs * steps, completed=int(trainer.current_epoch * steps)
         )
-        self._bar.start()
+        if not trainer.progress_bar_callback:  # The user has asked for one of Lightning's.
+            self._bar.start()
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         self._bar.advance(self._task)
 
     def on_train_epoch_end(self, *_: Any) -> None:
         entry, epochs = self._history[-1], self._epochs
-        parts = [
-            f"Epoch {entry.epoch:>{len(str(epochs))}}/{epochs}",
-            f"train loss {entry.train_loss:.4f}, accuracy {entry.train_accuracy:6.2%}",
-        ]
+        parts = [f"Epoch {entry.epoch:>{len(str(epochs))}}/{epochs}"]
+        if entry.train_loss is not None:
+            parts.append(f"train loss {entry.train_loss:.4f}, accuracy {entry.train_accuracy:6.2%}")
         if entry.val_loss is not None:
             parts.append(f"val loss {entry.val_loss:.4f}, accuracy {entry.val_accuracy:6.2%}")
         left = datetime.timedelta(seconds=round(entry.seconds * max(0, epochs - entry.epoch)))
