@@ -12,7 +12,7 @@ from cnnlab.config.schema import DataConfig
 from cnnlab.config.setting import as_list
 from cnnlab.report.charts import draw_charts
 from cnnlab.report.gallery import Gallery, data_url, image_url
-from cnnlab.report.sheets import draw_sheets
+from cnnlab.report.image_grids import draw_image_grids
 from cnnlab.report.tables import percent
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.metrics import DataSummary, Metrics
@@ -34,7 +34,7 @@ def write_report(
     folder: RunFolder, config: DataConfig, metrics: DataSummary, gallery: Gallery, model: str = ""
 ) -> dict[str, bytes]:
     """Write `report.html` and `figures/`, and return the figures."""
-    figures = draw_charts(metrics) | draw_sheets(gallery, metrics.classes)
+    figures = draw_charts(metrics) | draw_image_grids(gallery, metrics.classes)
     for name, png in figures.items():
         write_atomically(folder.path / "figures" / f"{name}.png", png)
     render(

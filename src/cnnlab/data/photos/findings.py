@@ -34,7 +34,7 @@ def describe_groups(photos: ImageSet, sides: np.ndarray, source: str) -> list[st
         )
     if families := _members(photos.families):
         notes.append(
-            f"{sum(map(len, families)):,} photos are copies or near copies, in"
+            f"{sum(map(len, families)):,} photos match others closely, as copies and bursts do, in"
             f" {plural(len(families), 'family', 'families')}. {_whole(families, sides)}"
         )
     return notes
@@ -96,7 +96,7 @@ def describe_conflicts(photos: ImageSet, classes: list[str]) -> list[str]:
             alike.append(" and ".join(spelled))
     openings = {
         "The same photo appears under two labels": same,
-        "Photos that match closely, and are kept together, have different labels": alike,
+        "Photos that match closely have different labels": alike,
     }
     return [
         f"{opening}: {listing(pairs, 20, '; ')}" for opening, pairs in openings.items() if pairs

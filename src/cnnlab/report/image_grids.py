@@ -1,5 +1,7 @@
 """Grids of images with captions, as PNG. Pillow draws these ten times faster than matplotlib."""
 
+import math
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -9,7 +11,7 @@ from cnnlab.report.gallery import Gallery, Tile, encode, thumbnail
 _INK, _RIGHT, _WRONG = "#1c2330", "#17753f", "#c0322b"
 
 
-def draw_sheets(gallery: Gallery, classes: list[str]) -> dict[str, bytes]:
+def draw_image_grids(gallery: Gallery, classes: list[str]) -> dict[str, bytes]:
     rows = {"samples": gallery.classes, "corruptions": gallery.corruptions}
     tiles = {
         "augmented_batch": (gallery.batch, 8),
@@ -43,7 +45,7 @@ def _captioned(tiles: list[Tile], columns: int, classes: list[str], side: int = 
     path = font_for("".join(classes))
     width = side * (1 if tiles[0].heat is None else 2) + 16
     height = side + (32 if tiles[0].predicted is None else 48)
-    sheet = Image.new("RGB", (columns * width, -(-len(tiles) // columns) * height), "white")
+    sheet = Image.new("RGB", (columns * width, math.ceil(len(tiles) / columns) * height), "white")
     draw, font = ImageDraw.Draw(sheet), ImageFont.truetype(path, 12)
     for position, tile in enumerate(tiles):
         left, top = position % columns * width + 8, position // columns * height + 8
