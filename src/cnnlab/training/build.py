@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from cnnlab.models.freezing import carry_over
 from cnnlab.models.optimizers import MakeOptimizer
 from cnnlab.models.plain import PlainClassifier
 from cnnlab.models.schedules import OwnSchedule
+from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder
 from cnnlab.training.source_scores import scores_of_source
 from cnnlab.training.state import Run
@@ -41,7 +43,7 @@ def averages_at_the_end(callbacks: Sequence[Callback]) -> bool:
     return any(isinstance(callback, StochasticWeightAveraging) for callback in callbacks)
 
 
-def build_classifier(run: Run, callbacks: Sequence[Callback]) -> Classifier:
+def build_classifier(run: Run, callbacks: Sequence[Callback], score: bool = True) -> Classifier:
     """With the weights that it starts from, and its layers frozen."""
     config, data = run.config, run.data
     arguments = dict(config.model) | data.model_arguments()
@@ -74,7 +76,7 @@ def build_classifier(run: Run, callbacks: Sequence[Callback]) -> Classifier:
         scheduler=_bind_scheduler(config),
         fresh=not earlier,
     )
-    _set_first_weights(run, classifier)
+    _set_first_weights(run, classifier, score)
     _check_start_scale(classifier, data.augment.start_scale)
     classifier.spare_classes(run.spared_classes)
     classifier.freeze_layers(config.freeze, config.thaw_epoch)
@@ -120,16 +122,20 @@ def _bind_scheduler(config: TrainConfig) -> OwnSchedule | None:
     return OwnSchedule(bind("scheduler", node), **for_lightning)
 
 
-def _set_first_weights(run: Run, classifier: Classifier) -> None:
-    splits = run.data.splits
+def _set_first_weights(run: Run, classifier: Classifier, score: bool) -> None:
+    """With `score`, the source of a fine-tuning is scored on the test set, once."""
+    splits, finetune = run.data.splits, run.config.finetune
+    # The config has been through the check for foreign code.
+    trust = [*run.config.trust, classifier.blueprint.network]
     if run.resumed:
         classifier.load_state_dict(run.resumed.content["state_dict"])
+        if score and finetune and not run.record.before and Path(finetune).exists():
+            source = PlainClassifier.from_checkpoint(Checkpoint.open(finetune), trust)
+            run.record.before = scores_of_source(source, run)
     elif run.source:
-        # The config has been through the check for foreign code.
-        trust = [*run.config.trust, classifier.blueprint.network]
         trained = PlainClassifier.from_checkpoint(run.source, trust)
         carry_over(trained.network, trained.blueprint.classes, classifier.network, splits.classes)
-        run.record.before = scores_of_source(trained, run)
+        run.record.before = scores_of_source(trained, run) if score else None
     elif classifier.awaits_sample:
         sample = splits.train.spread(max(16, 2**19 // classifier.pixels_per_image))
         classifier.adapt_to(to_unit_range(torch.from_numpy(sample.load())))

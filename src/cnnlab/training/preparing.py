@@ -48,7 +48,7 @@ def prepare_run(
             f" finetune={folder.path}"
         )
     leave_out_harmful_augmentations(data, record, is_new=not resumed)
-    is_done = folder.state == "finished" and not _has_more_to_do(record, config)
+    is_done = folder.state in ("finished", "trained") and not _has_more_to_do(record, config)
     record.config, record.fingerprint = to_plain(config), fingerprint
     return Run(
         config=config,

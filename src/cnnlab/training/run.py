@@ -20,7 +20,7 @@ from cnnlab.report.loggers import build_loggers
 from cnnlab.report.terminal import print_data, print_model
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.launch import RunResult, launch
-from cnnlab.training.best_model import evaluate_best
+from cnnlab.training.best_model import evaluate_best, leave_untested
 from cnnlab.training.build import build_callbacks, build_classifier
 from cnnlab.training.features import prepare_features
 from cnnlab.training.fitting import fit, show_test_set
@@ -58,7 +58,7 @@ def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) 
 
     run = prepare_run(config, folder, hardware, extras.started, extras.cache)
     print_data(describe_data(run.data.splits))
-    classifier = build_classifier(run, callbacks)
+    classifier = build_classifier(run, callbacks, extras.score)
     print_model(summarize(classifier), count_parameters(classifier), hardware.describe())
     features = prepare_features(run, classifier)
 
@@ -66,7 +66,7 @@ def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) 
         settle_lr(run, classifier)
         trainer = fit(run, classifier, callbacks, loggers)
         if not extras.score:
-            return
+            return leave_untested(run, classifier, features)
         evaluation = evaluate_best(run, classifier, features)
         show_test_set(run, trainer, classifier, evaluation)
 
