@@ -57,6 +57,8 @@ def parse(argv: list[str], conf: Path) -> "Request":
             "--multirun", "-m", action="store_true", help="sweep over values given as key=a,b,c"
         )
         parser.add_argument("--cfg", choices=["job"], help="print the resolved config and stop")
+    if name == "tune":
+        parser.set_defaults(multirun=True)  # Its keys take several values.
     options = vars(parser.parse_intermixed_args(argv[1:]))
 
     from cnnlab.config.overrides import from_word  # Help need not wait for Hydra.

@@ -13,6 +13,7 @@ from cnnlab.devices.signals import Interrupted
 from cnnlab.errors import UserError, listing
 from cnnlab.report.terminal import print_results
 from cnnlab.runs.folder import RunFolder
+from cnnlab.training.naming import sweep_folder
 from cnnlab.training.plan import for_fine_tuning, training_config
 
 
@@ -40,7 +41,7 @@ def _sweep(request: Request) -> None:
     with starting_up():
         request = for_fine_tuning(request)
         compose(request.with_only(map(first_value, request.overrides)))  # Shows a typo at once.
-        from cnnlab.training.sweep import sweep, sweep_folder
+        from cnnlab.training.sweep import sweep
     home = sweep_folder(request)
     console.print(f"Sweeping in {home}")
     try:

@@ -27,6 +27,14 @@ COMMANDS = {
             "-m lr=0.01,0.03 seed=0,1,2",
         ],
     ),
+    "tune": Command(
+        "Search for the settings that do best on the validation images.",
+        [
+            "data=photos data.path=birds",
+            "data=digits trials=20 'lr=interval(0.001,0.1)'",
+            "'model=choice(cnn3block,resnet20)' 'epochs=int(interval(5,20))'",
+        ],
+    ),
     "inspect": Command(
         "Show a data set, its split and its augmentation, without training.",
         ["data=photos data.path=birds"],

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import Override, Quote, QuotedString, ValueType
 from hydra.errors import HydraException
 
 from cnnlab.config.keys import keys_of_kind
@@ -21,6 +21,18 @@ def from_word(word: str, multirun: bool = False) -> str:
     if key_of(word) in keys_of_kind("path", "text"):
         return f"{prefix}={_as_typed(key_of(word), text, multirun)}"
     return word
+
+
+def to_word(override: str) -> str:
+    """What to type for an override, with absolute paths: the way back from `from_word`."""
+    prefix, key = override.partition("=")[0], key_of(override)
+    if key not in keys_of_kind("path", "text") or (value := value_of(override)) is None:
+        return override
+    parts = [str(part) for part in (value if isinstance(value, list) else [value])]
+    would_split = isinstance(value, list) and "," in str(Path.cwd())
+    if key in keys_of_kind("path") and not would_split:
+        parts = [str(Path(part).absolute()) if Path(part).exists() else part for part in parts]
+    return f"{prefix}=[{','.join(parts)}]" if isinstance(value, list) else f"{prefix}={parts[0]}"
 
 
 def from_values(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
@@ -55,11 +67,17 @@ def values_of(override: str) -> list[Any]:
     return [v.replace(r"\${", "${") if isinstance(v, str) else v for v in _values(override)]
 
 
-def _values(override: str) -> list[Any]:
+def parse_override(override: str) -> Override:
     try:
-        parsed = OverridesParser.create().parse_override(override)
+        return OverridesParser.create().parse_override(override)
     except HydraException as error:
         raise UserError(f"Cannot read '{override}': {str(error).splitlines()[0]}") from error
+
+
+def _values(override: str) -> list[Any]:
+    parsed = parse_override(override)
+    if parsed.value_type is ValueType.GLOB_CHOICE_SWEEP:
+        raise UserError(f"{override}: glob() is not supported. List the choices, as in a,b,c.")
     if not parsed.is_sweep_override():
         return [parsed.value()]
     return list(parsed.sweep_string_iterator()) if parsed.is_discrete_sweep() else [None, None]

@@ -7,6 +7,7 @@ from cnnlab.config.recipe import Recipe
 from cnnlab.config.setting import (
     Affects,
     Node,
+    Setting,
     Settings,
     group,
     housekeeping,
@@ -145,6 +146,29 @@ class TrainConfig(ScoringConfig, InspectConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TuneConfig(TrainConfig):
+    """Training's settings, and those of a search over them."""
+
+    command = "tune"
+
+    trials: int = housekeeping(
+        20, "how many settings to try; a higher number continues a search", number(1, whole=True)
+    )
+    sampler: str = setting(
+        "tpe", "tpe learns from the earlier trials, and random does not", one_of("tpe", "random")
+    )
+    prune: bool = setting(True, "stops a trial that lags behind the others", check_flag)
+    jobs: int | None = housekeeping(
+        None, "how many trials run at once; by default one on each GPU", number(1, 64, whole=True)
+    )
+
+    @classmethod
+    def declared(cls) -> dict[str, Setting]:
+        """A search is continued by its own command, and so takes no `resume`."""
+        return {name: each for name, each in super().declared().items() if name != "resume"}
+
+
+@dataclass(frozen=True, kw_only=True)
 class CheckpointConfig(TrustConfig):
     """For a command that takes its model from checkpoints."""
 
@@ -181,5 +205,12 @@ class PredictConfig(DeviceConfig, ExportConfig):
 
 CONFIGS: dict[str, type[Config]] = {
     each.command: each
-    for each in (TrainConfig, InspectConfig, EvaluateConfig, PredictConfig, ExportConfig)
+    for each in (
+        TrainConfig,
+        TuneConfig,
+        InspectConfig,
+        EvaluateConfig,
+        PredictConfig,
+        ExportConfig,
+    )
 }

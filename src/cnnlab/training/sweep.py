@@ -11,15 +11,14 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from cnnlab.config.compose import PRIMARY, hydra_session, resolved
-from cnnlab.config.keys import setting_for
 from cnnlab.config.overrides import from_values, is_sweep, key_of
 from cnnlab.config.request import Request
-from cnnlab.config.setting import Affects
 from cnnlab.console import console
 from cnnlab.devices import ranks
 from cnnlab.errors import UserError
-from cnnlab.runs.folder import Busy, RunFolder, logs_folder
+from cnnlab.runs.folder import Busy, RunFolder
 from cnnlab.training.inputs import forget_inputs
+from cnnlab.training.naming import short_hash
 from cnnlab.training.plan import new_config
 from cnnlab.training.preparing import SplitsCache
 from cnnlab.training.run import Extras
@@ -27,26 +26,10 @@ from cnnlab.training.trials import (
     on_a_free_gpu,
     record_failure,
     run_trial,
-    short_hash,
     trial_folder,
 )
 
 _cache = SplitsCache()  # Between the trials that run in this process.
-
-
-def sweep_folder(request: Request, kind: str = "sweep") -> Path:
-    """The same command leads to the same folder, and so continues where it stopped."""
-    identity = sorted(
-        each
-        for each in request.overrides
-        if not key_of(each).startswith("hydra")
-        and setting_for(key_of(each)).affects != Affects.NOTHING
-    )
-    usual = logs_folder(request.value("data.path")) / f"{kind}_{short_hash(identity)}"
-    home = Path(request.value("run_dir") or usual).expanduser().absolute()
-    if (home / "config.yaml").exists():
-        raise UserError(f"{home} already holds a run. A {kind} needs a run_dir of its own.")
-    return home
 
 
 def sweep(request: Request, home: Path) -> list[RunFolder]:

@@ -2,7 +2,6 @@
 
 import gc
 import glob
-import hashlib
 import itertools
 import json
 import traceback
@@ -24,6 +23,7 @@ from cnnlab.errors import UserError
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.launch import RunResult
 from cnnlab.training.inputs import Inputs, inputs_of
+from cnnlab.training.naming import short_hash
 from cnnlab.training.run import Extras, train
 
 _STAMP = Path(".cnnlab", "inputs")
@@ -80,10 +80,6 @@ def on_a_free_gpu(config: TrainConfig, home: Path) -> Iterator[TrainConfig]:
             break
     with held:
         yield replace(config, trainer=replace(config.trainer, devices=[slot % gpus]))
-
-
-def short_hash(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:6]
 
 
 def _identity(config: TrainConfig) -> str:

@@ -1,0 +1,1 @@
+"""`cnnlab tune`: a search for settings, as a loop over training runs."""
