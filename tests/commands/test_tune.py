@@ -28,6 +28,13 @@ class Saboteur(Callback):
             raise RuntimeError("sabotaged")
         if self.act == "die":
             os.kill(os.getpid(), signal.SIGKILL)
+        if self.act == "meet":
+            Path(f"here_{os.getpid()}").touch()
+            for _ in range(6000):
+                if len(list(Path().glob("here_*"))) == 2:
+                    return
+                time.sleep(0.01)
+            raise RuntimeError("alone")
         place = Path(f"hold_{Path(trainer.default_root_dir).name}_{trainer.current_epoch}")
         if place.exists():
             place.unlink()
@@ -108,8 +115,8 @@ def test_a_search_prunes_chooses_on_validation_and_can_be_widened():
     assert snapshot("search") == before
 
 
-def test_trials_that_raise_or_die_are_recorded_while_others_run_beside_them(saboteur):
-    printed = cli(*TUNE, "epochs=1", saboteur, "callbacks.act=raise,die,nothing", "jobs=2")
+def test_trials_that_raise_or_die_are_recorded_and_the_search_goes_on(saboteur):
+    printed = cli(*TUNE, "epochs=1", saboteur, "callbacks.act=raise,die,nothing")
     found = {row["callbacks.act"]: (row["state"], row["reason"]) for row in trials()}
     assert found == {
         "raise": ("failed", "sabotaged"),
@@ -117,6 +124,11 @@ def test_trials_that_raise_or_die_are_recorded_while_others_run_beside_them(sabo
         "nothing": ("trained", ""),
     }
     assert "no values that it had not tried" in printed
+
+
+def test_trials_run_side_by_side(saboteur):
+    cli(*TUNE, "epochs=1", saboteur, "callbacks.act=meet", "seed=0,1", "jobs=2")
+    assert [row["state"] for row in trials()] == ["trained", "trained"]
 
 
 def test_a_stopped_search_goes_on_as_if_it_had_not_been(saboteur):
@@ -162,7 +174,9 @@ def test_fine_tuning_on_an_odd_path_with_divergence_and_early_stopping(photo_run
     assert "has changed since" in cli(*words, status=1)
 
 
-def test_a_search_needs_validation_images():
+def test_a_search_that_never_trained_can_be_mended_in_its_folder():
+    printed = cli(*TUNE, "callbacks._target_=no.such.Callback", "trials=1", status=1)
+    assert "No trial was trained" in printed and "no.such.Callback" in printed
     assert "chooses on validation images" in cli(*TUNE, "data.val_fraction=0", status=1)
 
 

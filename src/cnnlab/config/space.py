@@ -108,6 +108,7 @@ def overrides_at(point: Point) -> list[str]:
 
 def _interval(override: str, sweep: IntervalSweep) -> Interval:
     low, high, tags = sweep.start, sweep.end, sweep.tags
+    assert low is not None and high is not None
     if not -math.inf < low < high < math.inf:
         raise UserError(f"{override} needs two finite ends, the lower first.")
     if tags not in (set(), {"log"}, {"linear"}):

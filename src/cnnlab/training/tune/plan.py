@@ -26,7 +26,7 @@ _LEAVE_THE_SPLIT_ALONE = ("size", "fit", "intensity_range")  # Of the keys under
 @dataclass(frozen=True)
 class Plan:
     home: Path
-    config: TuneConfig  # With each searched key at the first of its values.
+    config: TuneConfig  # With each searched key at one of its values.
     fixed: Request  # For `train`: what all trials share.
     space: Space
     defaults: Point  # The searched keys whose usual value lies in the space.
@@ -53,13 +53,13 @@ def plan_search(request: Request) -> Plan:
     TuneConfig.check_values(own)
     shared = [each for each in last.values() if each.partition("=")[0] not in space]
     fixed = Request("train", shared, conf=request.conf, config_dir=request.config_dir)
-    space = space or default_space(_config_at(fixed, {}), fixed.keys)
+    configs = _checked_samples(fixed, space) if space else [_config_at(fixed, {})]
+    space = space or default_space(configs[0], fixed.keys)
     if not space:
         raise UserError(
             "Every key that would be searched is fixed. Name the values to try, as in"
             " 'lr=interval(0.001,0.1)'."
         )
-    configs = _checked_samples(fixed, space)
     config = from_plain(TuneConfig, to_plain(configs[0]) | own)
     objective = Objective.following([each.recipe.keep for each in configs])
     home = sweep_folder(request, "tune")

@@ -14,8 +14,6 @@ from cnnlab.training.tune.study import next_point, should_prune
 from cnnlab.training.tune.trial import Trial
 from cnnlab.training.tune.winner import finish_winner
 
-_HOPELESS = 3  # So many first trials that fail for one reason end the search.
-
 
 @dataclass(frozen=True)
 class SearchResult:
@@ -30,11 +28,8 @@ def search(plan: Plan, announce: Callable[[Trial], None]) -> SearchResult:
         for trial in _run_trials(ledger, pool):
             ledger.save()
             announce(trial)
-            _give_up_if_hopeless(ledger.trials)
         if not ledger.ranking:
-            raise UserError(
-                f"No trial was trained to its end. {plan.home / 'trials.csv'} has the reasons."
-            )
+            raise _no_winner(ledger)
         return SearchResult(ledger.trials, ledger.ranking, finish_winner(ledger, pool))
 
 
@@ -89,8 +84,9 @@ def _with_outcome(trial: Trial, folder: RunFolder) -> Trial:
     return trial
 
 
-def _give_up_if_hopeless(trials: list[Trial]) -> None:
-    ended = [trial for trial in trials if trial.state != "unfinished"]
-    never_trained = all(trial.state == "failed" and not trial.curve for trial in ended)
-    if len(ended) >= _HOPELESS and never_trained and len({trial.reason for trial in ended}) == 1:
-        raise UserError(f"The first {len(ended)} trials all failed to train: {ended[0].reason}")
+def _no_winner(ledger: Ledger) -> UserError:
+    reasons = {trial.reason for trial in ledger.trials}
+    where = f"{ledger.plan.home / 'trials.csv'} has the reasons."
+    return UserError(
+        f"No trial was trained to its end. {reasons.pop() if len(reasons) == 1 else where}"
+    )
