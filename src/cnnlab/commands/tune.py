@@ -65,4 +65,6 @@ def _print_ranking(plan: Plan, result: "SearchResult") -> None:
     if trials[0].point == plan.defaults and trials[0].state == "trained":
         console.print(f"Trial 1 had the default values: {plan.objective.describe(trials[0].val)}.")
     if len(result.ranking) > 1:
-        console.print("The best of several validation scores flatters. Quote the test score.")
+        console.print(
+            "The best of several validation scores tends to flatter. Quote the test score."
+        )

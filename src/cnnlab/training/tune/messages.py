@@ -36,5 +36,6 @@ class Ended:
     """The job's folder says what became of it."""
 
     curve: list[Scores] = field(default_factory=list)
+    earlier_seconds: float = 0  # That a resumed run had already taken.
     fault: Exception | None = None  # One that every other trial would meet too.
     is_spent: bool = False  # After an unforeseen error, a process's GPU may refuse all work.

@@ -63,7 +63,7 @@ def _run_trials(ledger: Ledger, pool: Pool) -> Iterator[Trial]:
             case Ended():
                 del running[job.folder]
                 trial.curve = message.curve or trial.curve
-                trial.seconds = time.perf_counter() - started
+                trial.seconds = message.earlier_seconds + time.perf_counter() - started
                 yield _with_outcome(trial, job.folder)
 
 

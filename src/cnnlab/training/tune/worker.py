@@ -13,7 +13,7 @@ from cnnlab.config.schema import TrainConfig
 from cnnlab.devices.ranks import adopt_outside_launcher
 from cnnlab.errors import UserError
 from cnnlab.runs.checkpoint import Checkpoint
-from cnnlab.runs.folder import Busy, RunFolder
+from cnnlab.runs.folder import Busy
 from cnnlab.training.preparing import SplitsCache
 from cnnlab.training.run import Extras
 from cnnlab.training.trials import on_a_free_gpu, record_failure, run_trial
@@ -70,10 +70,14 @@ def serve(search: Connection, config: TrainConfig, home: Path) -> None:
 
 def _run(job: Job, search: Connection, cache: SplitsCache) -> Ended:
     curve: list[Scores] = []
+    earlier_seconds = 0.0
     try:
         if adopt_outside_launcher():
             raise Unsearchable("Start a search once, not through torchrun or srun.")
-        curve += _curve_so_far(job.folder)
+        if job.folder.last.exists():
+            record = Checkpoint.open(job.folder.last).record
+            curve += [_validation_scores(epoch.to_plain()) for epoch in record.history]
+            earlier_seconds = record.seconds
         callbacks = [] if job.score else [Pruning(search, curve)]
         run_trial(job.config, job.folder, Extras(callbacks, cache=cache, score=job.score))
     except Pruned as stop:
@@ -84,13 +88,8 @@ def _run(job: Job, search: Connection, cache: SplitsCache) -> Ended:
         if isinstance(error, OSError) and error.errno in _DISK_FAULTS:
             return Ended(fault=error)
         record_failure(job.folder, error)
-        return Ended(curve, is_spent=not isinstance(error, UserError))
-    return Ended(curve)
-
-
-def _curve_so_far(folder: RunFolder) -> list[Scores]:
-    history = Checkpoint.open(folder.last).record.history if folder.last.exists() else []
-    return [_validation_scores(epoch.to_plain()) for epoch in history]
+        return Ended(curve, earlier_seconds, is_spent=not isinstance(error, UserError))
+    return Ended(curve, earlier_seconds)
 
 
 def _validation_scores(figures: dict[str, Any]) -> Scores:
