@@ -111,7 +111,7 @@ def test_data_brings_its_model_and_a_model_its_recipe(words, expected):
         ("~epochs", "key=value"),
         ("logger=wandb", "csv, none, tensorboard"),
         ("trainer.max_epochs=2 epochs=3", "one setting"),
-        ("-m loss=glob(*)", "name the choices"),
+        ("-m loss=glob(*)", "List the choices"),
         ("+model.loss=focal", "Give it as loss"),
         ("loss=focl", "Did you mean focal?"),
         ("loss=focal loss.gama=1", "gama"),

@@ -1,9 +1,10 @@
 """After the last epoch: calibrating the chosen checkpoint, and its predictions."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 
-from cnnlab.config.trust import foreign_code
 from cnnlab.data.augment import Augment
 from cnnlab.data.features import FeatureSet
 from cnnlab.data.images import ImageSet
@@ -11,6 +12,7 @@ from cnnlab.devices.ranks import barrier
 from cnnlab.evaluation.assessment import Evaluation
 from cnnlab.evaluation.calibration import fit_temperature
 from cnnlab.evaluation.predicting import predict_set
+from cnnlab.evaluation.scores import score
 from cnnlab.inference.ensemble import Ensemble
 from cnnlab.models.classifier import Classifier
 from cnnlab.models.plain import PlainClassifier, Predictions
@@ -25,13 +27,9 @@ _ABSURD_LOSS = 1000
 
 
 def evaluate_best(run: Run, trained: Classifier, features: dict[str, FeatureSet]) -> Evaluation:
-    barrier()  # The leader has written the checkpoint by the time that all ranks are here.
     config, record, splits = run.config, run.record, run.data.splits
-    best = Checkpoint.open(run.folder.best)
-    trust = foreign_code({"model": config.model})  # It has just run.
-    model = PlainClassifier.from_checkpoint(best, trust, temperature=1.0)
+    best, model, sides = _open_best(run, trained, features)
     ensemble, on_features = Ensemble([model]), is_frozen_throughout(trained)
-    sides = features if on_features and not ensemble.uses_tta else splits.sides
     val = _calibrate(model, sides["val"], run)
     test = predict_set(ensemble, sides["test"], run.hardware)
     if _has_diverged(test, splits.test.labels):
@@ -55,6 +53,32 @@ def evaluate_best(run: Run, trained: Classifier, features: dict[str, FeatureSet]
     )
     augment = Augment() if on_features else run.data.augment
     return Evaluation(ensemble, splits, test, val, record.disputes, summary, augment)
+
+
+def leave_untested(run: Run, trained: Classifier, features: dict[str, FeatureSet]) -> None:
+    """End a run with the validation scores that it would finish with, and no others."""
+    _, model, sides = _open_best(run, trained, features)
+    val, labels = _calibrate(model, sides["val"], run), run.data.splits.val.labels
+    reason, scores = "It was not scored on the test set.", {}
+    if len(labels):
+        if _has_diverged(Predictions(val, val), labels):
+            raise run.diverged(len(run.record.history), trained.lr)
+        found = score(val, torch.from_numpy(labels), run.data.splits.classes)
+        scores = {"accuracy": found.accuracy, "f1": found.macro["f1"], "loss": found.loss}
+        reason = f"Its validation accuracy is {found.accuracy:.2%}. {reason}"
+    if run.hardware.is_leader:
+        run.folder.write_json("status.json", {"state": "trained", "reason": reason, "val": scores})
+
+
+def _open_best(
+    run: Run, trained: Classifier, features: dict[str, FeatureSet]
+) -> tuple[Checkpoint, PlainClassifier, Mapping[str, ImageSet | FeatureSet]]:
+    """The chosen checkpoint, its uncalibrated model, and what that reads on each side."""
+    barrier()  # The leader has written the checkpoint by the time that all ranks are here.
+    best = Checkpoint.open(run.folder.best)
+    on_features = is_frozen_throughout(trained) and not best.blueprint.tta
+    sides = features if on_features else run.data.splits.sides
+    return best, run.model_in(best, temperature=1.0), sides
 
 
 def _calibrate(model: PlainClassifier, val: ImageSet | FeatureSet, run: Run) -> torch.Tensor:

@@ -22,16 +22,13 @@ from cnnlab.config.targets import (
     parameters_of,
     resolve,
 )
-from cnnlab.config.trust import foreign_code
 from cnnlab.data.images import to_unit_range
 from cnnlab.errors import UserError
 from cnnlab.models.classifier import Classifier, Loss
 from cnnlab.models.freezing import carry_over
 from cnnlab.models.optimizers import MakeOptimizer
-from cnnlab.models.plain import PlainClassifier
 from cnnlab.models.schedules import OwnSchedule
 from cnnlab.runs.folder import RunFolder
-from cnnlab.training.source_scores import scores_of_source
 from cnnlab.training.state import Run
 
 
@@ -82,9 +79,8 @@ def build_classifier(run: Run, callbacks: Sequence[Callback]) -> Classifier:
     _set_first_weights(run, classifier)
     _check_start_scale(classifier, data.augment.start_scale)
     if data.augment.transform:  # It may refuse the images, which should not leave a run behind.
-        data.augment(
-            torch.from_numpy(data.splits.train[:2].load()), torch.zeros(2, dtype=torch.bool)
-        )
+        sample = torch.from_numpy(data.splits.train[:2].load())
+        data.augment(sample, mirrored=torch.zeros(2, dtype=torch.bool))
     classifier.spare_classes(run.spared_classes)
     classifier.freeze_layers(config.freeze, config.thaw_epoch)
     return classifier
@@ -164,10 +160,8 @@ def _set_first_weights(run: Run, classifier: Classifier) -> None:
     if run.resumed:
         classifier.load_state_dict(run.resumed.content["state_dict"])
     elif run.source:
-        trust = foreign_code({"model": run.config.model})  # The config has been checked for it.
-        trained = PlainClassifier.from_checkpoint(run.source, trust)
-        carry_over(trained.network, trained.blueprint.classes, classifier.network, splits.classes)
-        run.record.before = scores_of_source(trained, run)
+        source = run.model_in(run.source)
+        carry_over(source.network, source.blueprint.classes, classifier.network, splits.classes)
     elif classifier.awaits_sample:
         sample = splits.train.spread(max(16, 2**19 // classifier.pixels_per_image))
         classifier.adapt_to(to_unit_range(torch.from_numpy(sample.load())))

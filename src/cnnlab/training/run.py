@@ -22,12 +22,13 @@ from cnnlab.report.loggers import build_loggers
 from cnnlab.report.terminal import print_data, print_model
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.launch import RunResult, launch
-from cnnlab.training.best_model import evaluate_best
+from cnnlab.training.best_model import evaluate_best, leave_untested
 from cnnlab.training.build import build_callbacks, build_classifier
 from cnnlab.training.features import prepare_features
 from cnnlab.training.fitting import fit, run_test_hooks
 from cnnlab.training.preparing import SplitsCache, prepare_run
 from cnnlab.training.range_test import settle_lr
+from cnnlab.training.source_scores import score_source
 from cnnlab.training.trainer import quiet_lightning
 
 
@@ -62,13 +63,15 @@ def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) 
     print_data(describe_data(run.data.splits))
     classifier = build_classifier(run, callbacks)
     print_model(summarize(classifier), count_parameters(classifier), hardware.describe())
+    if extras.score:
+        score_source(run)
     features = prepare_features(run, classifier)
 
     with quiet_lightning():
         settle_lr(run, classifier)
         trainer = fit(run, classifier, callbacks, loggers)
         if not extras.score:
-            return
+            return leave_untested(run, classifier, features)
         evaluation = evaluate_best(run, classifier, features)
         run_test_hooks(run, trainer, classifier, evaluation)
 

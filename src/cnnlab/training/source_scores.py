@@ -1,15 +1,25 @@
 """The scores that tell what fine-tuning gained and what it forgot."""
 
+from pathlib import Path
+
 import numpy as np
 
 from cnnlab.evaluation.predicting import hits_by_name
 from cnnlab.evaluation.scores import by_corruption, corruption_mean
 from cnnlab.models.plain import PlainClassifier
+from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.metrics import SourceScores, SourceTest
 from cnnlab.training.state import Run
 
 
-def scores_of_source(source: PlainClassifier, run: Run) -> SourceScores:
+def score_source(run: Run) -> None:
+    """Record how the source of a fine-tuning does on the run's test set, unless that is known."""
+    path = run.config.finetune
+    if path and not run.record.before and Path(path).exists():
+        run.record.before = _scores_of(run.model_in(run.source or Checkpoint.open(path)), run)
+
+
+def _scores_of(source: PlainClassifier, run: Run) -> SourceScores:
     splits = run.data.splits
     test = splits.without_overlap().test
     hits = hits_by_name(source, test, splits.classes, run.hardware)

@@ -2,13 +2,16 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from cnnlab.config.schema import TrainConfig
+from cnnlab.config.trust import foreign_code
 from cnnlab.data.images import Splits
 from cnnlab.data.module import ImageData
 from cnnlab.devices.hardware import Hardware
 from cnnlab.devices.ranks import barrier
 from cnnlab.errors import UserError
+from cnnlab.models.plain import PlainClassifier
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.metrics import Metrics
@@ -36,6 +39,11 @@ class Run:
 
     def seconds(self) -> float:
         return time.perf_counter() - self.started
+
+    def model_in(self, checkpoint: Checkpoint, **changes: Any) -> PlainClassifier:
+        """The classifier in its own checkpoint or its source's, whose code the config also runs."""
+        trust = foreign_code({"model": self.config.model})
+        return PlainClassifier.from_checkpoint(checkpoint, trust, **changes)
 
     def finished_metrics(self) -> Metrics | None:
         """Those of a finished run that has not trained since."""
