@@ -23,6 +23,9 @@ class FeatureSet:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def __getitem__(self, which: np.ndarray) -> Self:
+        return type(self)(self.vectors, self.rows[which], self.labels[which], self.groups[which])
+
     @property
     def nbytes(self) -> int:
         return self.vectors[:1].nbytes * len(self)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from cnnlab.report.canvas import COLOURS, STYLE, name_ticks, new_axes, to_png
 from cnnlab.runs.metrics import DataSummary, Metrics
@@ -21,6 +21,7 @@ def draw_charts(metrics: DataSummary) -> dict[str, bytes]:
         wanted: dict[str, tuple[Callable[[Metrics], Axes], object]] = {
             "loss_curve": (lambda m: _curve(m, "loss"), metrics.history),
             "accuracy_curve": (lambda m: _curve(m, "accuracy"), metrics.history),
+            "lr_search": (_lr_search, metrics.lr_search),
             "confusion_matrix": (_confusion_matrix, True),
             "per_class": (_per_class, True),
             "reliability": (_reliability, True),
@@ -75,6 +76,25 @@ def _curve(metrics: Metrics, measure: str) -> Axes:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if measure == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend()
+    return axes
+
+
+def _lr_search(metrics: Metrics) -> Axes:
+    search = metrics.lr_search
+    assert search is not None
+    title = f"Held-out loss after {search['steps']} steps at each rate"
+    axes = new_axes(title, "peak learning rate", (7, 3.6), left=0.8)
+    rates, losses = np.array(search["rates"]), np.array(search["losses"], float)  # None is NaN.
+    axes.plot(rates, losses, "o-", color=COLOURS[0], label="short runs")
+    if len(diverged := rates[np.isnan(losses)]):
+        at_top = {"transform": axes.get_xaxis_transform(), "color": COLOURS[3]}
+        axes.plot(diverged, [0.97] * len(diverged), "x", label="diverged", **at_top)  # type: ignore[arg-type]
+    axes.axvline(search["lr"], color=COLOURS[1], label=f"chosen: {search['lr']:g}")
+    axes.set_xscale("log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.xaxis.set_major_formatter("{x:g}")  # The default writes mathtext, which is off.
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
     axes.legend()
     return axes
 

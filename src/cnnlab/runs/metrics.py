@@ -53,8 +53,12 @@ class LrSearch(TypedDict):
     """The range test behind `lr=auto`."""
 
     lr: float  # The rate that it chose.
+    best_short: float | None  # The best rate for a short run; None if none clearly beat chance.
     rates: list[float]
     losses: list[float | None]  # None where the rate diverged.
+    steps: int  # Of each short run,
+    run_steps: int  # and of the run itself, as planned when it began.
+    scored_on: str  # "val", or "train" for training images that the short runs left out.
 
 
 class Layer(TypedDict):

@@ -63,7 +63,7 @@ def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) 
     features = prepare_features(run, classifier)
 
     with quiet_lightning():
-        settle_lr(run, classifier)
+        settle_lr(run, classifier, features)
         trainer = fit(run, classifier, callbacks, loggers)
         if not extras.score:
             return
