@@ -20,21 +20,21 @@ from cnnlab.training.run import Extras, train
 _MNIST = "data=mnist data.val_fraction=0.05 batch_size=32 epochs=1"
 _CIFAR = "data=cifar10 data.val_fraction=0.08 batch_size=32 epochs=1"
 _STEPS = "+trainer.limit_train_batches"
-# Each case's words, and the middle of its grid: the recipe's own rate.
+# Each case's words, and the rate that its grid grows from.
 CASES = {
     "mnist_cnn": (f"{_MNIST} model=mnist_cnn recipe=adamw {_STEPS}=500", 0.003),
     "speednet": (f"{_MNIST} model=speednet model.width=16 {_STEPS}=300", 0.06),
     "cnn3block": ("data=digits data.val_fraction=0.4 model=cnn3block", 0.02),
     "resnet20": ("data=digits data.val_fraction=0.4 model=resnet20 recipe=sgd epochs=10", 0.05),
     "probe": ("data=weather data.val_fraction=0.3 data.size=96 model.size=96", 0.0001),
-    "cifar10": (f"{_CIFAR} model=speednet model.width=16 recipe=sgd {_STEPS}=500", 0.05),
+    "cifar10": (f"{_CIFAR} model=speednet model.width=16 recipe=sgd {_STEPS}=500", 0.2),
 }
 
 
 @dataclass(frozen=True)
 class Outcome:
     accuracy: float  # On the validation set, in the epoch that is kept; 0 if it diverged.
-    seconds: float
+    seconds: float  # Of the processor, which other work on the machine disturbs least.
     chosen: float | None = None
 
 
@@ -42,14 +42,14 @@ def train_once(words: list[str], cache: SplitsCache) -> Outcome:
     """The test set is never scored."""
     with tempfile.TemporaryDirectory() as folder, quietly():
         config = training_config(Request("train", [*words, "logger=none", f"run_dir={folder}"]))
-        started = time.perf_counter()
+        started = time.process_time()
         try:
             result = train(config, Extras(cache=cache, score=False))
         except UserError as error:
             if "diverged" not in str(error):
                 raise
-            return Outcome(0, time.perf_counter() - started)
-        seconds = time.perf_counter() - started
+            return Outcome(0, time.process_time() - started)
+        seconds = time.process_time() - started
         record = Checkpoint.open(RunFolder(result.folder).last).record
     kept = record.history[best_epoch(record.history, config.recipe.keep) - 1]
     return Outcome(kept.val_accuracy or 0, seconds, record.lr_search and record.lr_search["lr"])
@@ -78,7 +78,7 @@ def compare(name: str, words: str, middle: float, seeds: list[int]) -> None:
     print("  grid ", "  ".join(f"{lr:g}: {accuracy(grid[lr]):.2f}" for lr in sorted(grid)))
     print(
         f"  auto  {[each.chosen for each in auto]}: {accuracy(auto):.2f},"
-        f" {accuracy(auto) - accuracy(grid[best]):+.2f} points, {cost:+.0%} time",
+        f" {accuracy(auto) - accuracy(grid[best]):+.2f} points, {cost:+.0%} CPU time",
         flush=True,
     )
 

@@ -9,7 +9,8 @@ _FACTOR = 3  # From one rung of the ladder of rates to the next.
 _MOST_RATES = 9
 _MOST_RATES_WITH_NOTHING_LEARNT = 7
 _LEAST_GAIN = 0.01
-_TIE = 0.03
+_TIE_IN_LOSS = 0.03
+_TIE_IN_GAIN = 0.2
 
 
 @dataclass
@@ -56,10 +57,13 @@ class LrCurve:
     def _ties_with_best(self, rung: int) -> bool:
         least = min(self.losses.values())
         # Near chance, a small difference is a large part of all that was learnt.
-        return self.losses[rung] <= least + _TIE * min(least, self.chance - least)
+        margin = min(_TIE_IN_LOSS * least, _TIE_IN_GAIN * (self.chance - least))
+        return self.losses[rung] <= least + margin
 
     def _next_rung(self) -> int | None:
         tried = len(self.losses)
+        if tried == 2 and self.has_learnt and not self._ties_with_best(0):
+            return 2  # The loss falls as the rate rises, so a lower rate need not be tried.
         if tried < 3 or (not self.has_learnt and tried < _MOST_RATES_WITH_NOTHING_LEARNT):
             # Rates too small to learn and rates that kill the network look the same.
             return math.ceil(tried / 2) * (1 if tried % 2 else -1)

@@ -7,13 +7,14 @@ undo Muon's `adam_ratio` and `layer_decay`, which here are multiples of the one 
 import math
 from typing import Any
 
-from torch import optim
+from torch import nn, optim
 
 from cnnlab.config.targets import parameters_of
 from cnnlab.console import console, progress_bar
 from cnnlab.data.features import FeatureSet
 from cnnlab.errors import UserError
 from cnnlab.models.classifier import Classifier
+from cnnlab.models.protocols import as_backbone
 from cnnlab.runs.metrics import LrSearch
 from cnnlab.training.lr_curve import LrCurve
 from cnnlab.training.short_runs import ShortRuns, count_steps
@@ -103,13 +104,15 @@ def _usual_rate(classifier: Classifier) -> float:
 def _decline(classifier: Classifier) -> float:
     """The power of a run's length by which its best rate falls; see docs/learning-rate.md.
 
-    Muon stays stable at rates whose noise only a long run suffers from. Adam is held back by
-    instability, in a short run as in a long one, as long as a schedule ends its noise.
+    Muon, and SGD behind BatchNorm, stay stable at rates whose noise only a long run suffers from.
+    Adam is held back by instability, in a short run as in a long one, if a schedule ends its noise.
     """
-    kind = _optimizer_kind(classifier)
-    if kind == "muon":
+    kind, recipe = _optimizer_kind(classifier), classifier.recipe
+    has_batch_norm = any(isinstance(layer, nn.BatchNorm2d) for layer in classifier.modules())
+    is_held = recipe.fixed_statistics and as_backbone(classifier.network)
+    if kind == "muon" or (kind == "sgd" and has_batch_norm and not is_held):
         return 0.35
-    anneals = classifier.schedule or classifier.recipe.schedule != "constant"
+    anneals = classifier.schedule or recipe.schedule != "constant"
     return 0 if kind in ("adam", "adamw") and anneals else 0.15
 
 
