@@ -26,7 +26,7 @@ _MOST_STEPS = 400
 _TELLING_GAIN = 0.05  # With less, a short run has hardly left its starting plateau.
 
 
-def settle_lr(run: Run, classifier: Classifier, features: dict[str, FeatureSet]) -> None:
+def choose_lr(run: Run, classifier: Classifier, features: dict[str, FeatureSet]) -> None:
     """With `lr=auto`, give the classifier the rate that its run has recorded, or find one."""
     if run.config.lr != "auto":
         return

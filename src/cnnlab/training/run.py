@@ -27,7 +27,7 @@ from cnnlab.training.build import build_callbacks, build_classifier
 from cnnlab.training.features import prepare_features
 from cnnlab.training.fitting import fit, run_test_hooks
 from cnnlab.training.preparing import SplitsCache, prepare_run
-from cnnlab.training.range_test import settle_lr
+from cnnlab.training.range_test import choose_lr
 from cnnlab.training.source_scores import score_source
 from cnnlab.training.trainer import quiet_lightning
 
@@ -68,7 +68,7 @@ def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) 
     features = prepare_features(run, classifier)
 
     with quiet_lightning():
-        settle_lr(run, classifier, features)
+        choose_lr(run, classifier, features)
         trainer = fit(run, classifier, callbacks, loggers)
         if not extras.score:
             return leave_untested(run, classifier, features)
