@@ -109,6 +109,7 @@ def test_keeping_by_macro_f1():
 
 def test_early_stopping_ends_a_run_that_goes_on_only_if_it_changes():
     words = ["callbacks=early_stopping", "callbacks.early_stopping.patience=1"]
+    words.append("callbacks.early_stopping.monitor=val/loss")  # As the loggers spell it.
     cli("train", *QUICK, *words, "callbacks.early_stopping.min_delta=9", "epochs=4", "run_dir=run")
     cli("train", "resume=run")
     assert len(metrics("run")["history"]) == 2

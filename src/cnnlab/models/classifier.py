@@ -167,7 +167,7 @@ class Classifier(PlainClassifier, LightningModule):
         return (losses * batch.weights).sum()
 
     def on_train_epoch_end(self) -> None:
-        self._log_curves(self.train_metrics.scalars("train") | {"lr": self.last_lr})
+        self._log_epoch(self.train_metrics.scalars("train"), lr=self.last_lr)
 
     def epoch_scores(self) -> dict[str, float]:
         """The figures of the epoch that is ending. Every rank must ask for them."""
@@ -185,7 +185,7 @@ class Classifier(PlainClassifier, LightningModule):
         if self.val_metrics.confusion_matrix.update_called:
             self.confusion_matrix = self.val_metrics.confusion_matrix.compute()
         self.val_scores = _computed(self.val_metrics.scalars("val"))
-        self._log_curves(self.val_metrics.scalars("val"))
+        self._log_epoch(self.val_metrics.scalars("val"))
 
     def on_test_epoch_start(self) -> None:
         self.val_metrics.reset()
@@ -208,11 +208,16 @@ class Classifier(PlainClassifier, LightningModule):
         plain = {name: value for name, value in self.hparams.items() if _is_plain(value)}
         checkpoint["hyper_parameters"] = plain | {"lr": self.lr, "recipe": asdict(self.recipe)}
 
-    def _log_curves(self, scores: dict[str, Any]) -> None:
-        """Loggers get them by epoch. Callbacks also get them under names that suit a file's."""
-        curves = {curve_name(name): score for name, score in scores.items()}
-        self.log_dict(curves | {"step": float(self.current_epoch + 1)}, sync_dist=True)
-        self.log_dict({k: v for k, v in scores.items() if k not in curves}, logger=False)
+    def _log_epoch(self, metrics: dict[str, Metric], **more: float) -> None:
+        """Log for callbacks, and as curves for loggers, whose step is the epoch."""
+        self.log_dict(metrics, logger=False)
+        # Not through `self.log`, where these would take a tenth of a small set's epoch.
+        curves = {curve_name(name): value for name, value in (_computed(metrics) | more).items()}
+        self.trainer.callback_metrics.update({k: torch.tensor(v) for k, v in curves.items()})
+        if self.trainer.is_global_zero and not self.trainer.sanity_checking:
+            for logger in self.loggers:
+                logger.log_metrics(curves, self.current_epoch + 1)
+                logger.save()
 
 
 def _computed(metrics: dict[str, Metric]) -> dict[str, float]:

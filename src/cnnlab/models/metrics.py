@@ -27,8 +27,8 @@ class MaskedMean(Metric):
         self.add_state("count", torch.tensor(0), dist_reduce_fx="sum")
 
     def update(self, values: Tensor, counts: Tensor) -> None:
-        self.total += (values * counts).sum()
-        self.count += counts.sum()
+        self.total.add_((values * counts).sum())
+        self.count.add_(counts.sum())
 
     def compute(self) -> Tensor:
         return self.total.cpu().double() / self.count.cpu()

@@ -1,54 +1,31 @@
-epochs: 2
-batch_size: 32
-lr: 0.06
-seed: 0
-run_dir: /tmp/format2_photos
-data_dir: null
-finetune: null
-freeze: null
-thaw_epoch: null
-trust: []
-ema: 0
-tta: false
-compile: auto
-report: false
-robustness: false
+command: train
 data:
   path: /tmp/photos
   mirrors: []
   val_fraction: 0.1
   val_from: random
   split_seed: 0
-  _target_: cnnlab.data.photos.module.Photos
   labels: null
   label_column: null
   pattern: null
+  encoding: utf-8
+  corrections: null
   group: auto
   size: 16
+  fit: null
+  intensity_range: null
   test_fraction: 0.2
   twins: similar
+  _target_: cnnlab.data.photos.module.Photos
+data_dir: null
+run_dir: /tmp/format2_photos
 model:
   _target_: cnnlab.models.classifier.Classifier
+  network: speednet
   symmetric: false
   keras: false
-  network: speednet
   width: 4
   depth: 2
-recipe:
-  optimizer: muon
-  weight_decay: 0
-  momentum: 0.6
-  eps: 1.0e-08
-  adam_ratio: 0.25
-  renormalize: true
-  layer_decay: 1
-  schedule: linear
-  warmup: 0
-  step_epochs: 10
-  step_factor: 0.1
-  label_smoothing: 0.2
-  keep: accuracy
-  patience: null
 augment:
   crop: 0
   shift: 0.0625
@@ -61,14 +38,62 @@ augment:
   mixup: 0
   cutmix: 0
   start_scale: 1
+  verify: true
 trainer:
   accelerator: auto
   devices: 1
   precision: 32
+trust: []
+logger:
+  tensorboard:
+    _target_: lightning.pytorch.loggers.TensorBoardLogger
+    name: ''
+    version: ''
+    default_hp_metric: false
+    filename_suffix: .cnnlab
+report: false
+robustness: false
+recipe:
+  optimizer: muon
+  weight_decay: 0
+  momentum: 0.6
+  eps: 1.0e-08
+  adam_ratio: 0.25
+  renormalize: true
+  layer_decay: 1
+  fixed_statistics: false
+  schedule: linear
+  warmup: 0
+  step_epochs: 10
+  step_factor: 0.1
+  label_smoothing: 0.2
+  keep: accuracy
+  patience: null
+loss:
+  _target_: torch.nn.CrossEntropyLoss
+optimizer: {}
+scheduler: {}
+callbacks: {}
+epochs: 2
+batch_size: 32
+lr: 0.06
+seed: 0
+finetune: null
+freeze: null
+thaw_epoch: null
+keep_classes: auto
+ema: 0
+tta: false
+compile: auto
 choices:
-  data: photos
-  model: speednet
-  recipe: speednet
-  augment: basic
   trainer: default
+  logger: tensorboard
+  callbacks: none
+  loss: cross_entropy
+  augment: basic
+  recipe: speednet
+  optimizer: null
+  scheduler: null
+  model: speednet
+  data: photos
   experiment: null
