@@ -322,6 +322,7 @@ def test_a_strangers_checkpoint_builds_nothing_from_its_networks_options(plain, 
     assert not Path("ran").exists()
 
 
+@pytest.mark.filterwarnings("ignore:Attribute .loss. is an instance")
 def test_a_subclass_in_the_tutorials_style_trains_its_own_parameter_and_loads_it():
     words = [*QUICK, "epochs=6", "model._target_=own_code.Tutorial", "model.boost=2.0"]
     cli("train", *words, "report=true", "run_dir=run")

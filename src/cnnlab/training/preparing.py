@@ -102,7 +102,7 @@ def _new_record(data: ImageData, source: Checkpoint | None) -> RunRecord:
     provenance = data.seen[0] if data.seen else Provenance()
     return RunRecord(
         corrupted=inherited.corrupted or data.splits.train.corruptions is not None,
-        provenance=provenance.after_training_on(data.splits, data.sources).to_record(),
+        provenance=provenance.after_training_on(data.splits, data.sources).to_stored(),
         ancestors=ancestors_of(inherited),
         left_out=dict(inherited.left_out),
     )

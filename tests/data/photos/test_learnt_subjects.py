@@ -10,6 +10,7 @@ from making import cli, rows, save
 
 from cnnlab.data.photos.module import Photos
 from cnnlab.data.photos.provenance import Provenance
+from cnnlab.runs.migrations import migrate_record
 
 QUICK = ["epochs=1", "report=false"]
 NAMES = [first + last for first in ("an", "bo", "cy", "di", "ed") for last in "klmnop"]
@@ -32,12 +33,12 @@ def batch(root, path, people, views=3, cell=None):
 
 def trained_on(root, **keys):
     data = Photos(path=root, **keys)
-    record = {"provenance": Provenance().after_training_on(data.splits, data.sources).to_record()}
+    record = Provenance().after_training_on(data.splits, data.sources).to_stored()
     return data.splits, record
 
 
 def learnt_in(root, record, **keys):
-    images = Photos(path=root, seen=[Provenance.from_record(record)], **keys).photos.images
+    images = Photos(path=root, seen=[Provenance.from_stored(record)], **keys).photos.images
     return set(images.ids[images.learnt])
 
 
@@ -63,7 +64,7 @@ def test_one_new_photo_of_a_learnt_subject_is_known(path, cell, later_cell):
 
 def test_a_place_in_the_names_is_not_reused_where_it_means_something_else():
     batch("p", "{c}/{name}_{v}.jpg", range(20))
-    seen = [Provenance.from_record(trained_on("p")[1])]
+    seen = [Provenance.from_stored(trained_on("p")[1])]
     batch("later", "{c}/{c}_{n}.jpg", range(10))
     assert not Photos(path="later", seen=seen).manifest.subjects
 
@@ -97,9 +98,11 @@ def test_too_few_subjects_are_said_and_still_count_as_learnt(path):
 def test_a_checkpoint_from_before_subjects_has_an_unknown_overlap_of_them():
     batch("p", "{c}/patient{s}_{v}.jpg", range(10))
     batch("later", "{c}/patient{s}_{v}.jpg", range(10))
-    stored = trained_on("p")[1]["provenance"]
-    first_format = {key: stored[key] for key in ("learnt", "validated", "tested", "folders")}
-    old = Provenance.from_record({"provenance": first_format})
+    stored = trained_on("p")[1]
+    first_format = {key: stored[key] for key in ("learnt", "tested")}
+    first_format |= {"format": 1, "config": {"data": {"path": "p"}}, "fingerprint": ""}
+    first_format["blueprint"] = {"network": "speednet", "options": {}, "image_shape": [8, 8, 3]}
+    old = Provenance.from_stored(migrate_record(first_format, Path("old.ckpt"))["provenance"])
     data = Photos(path="later", seen=[old])
     assert "overlap of subjects is unknown" in data.splits.caveats[0]
     assert not old.after_training_on(data.splits, data.sources).lists_subjects

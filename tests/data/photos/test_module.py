@@ -74,7 +74,7 @@ def test_twins_stay_on_one_side(seed):
     assert all(sides[f"a/{n}.jpg"] == sides[f"a/twin{n}.png"] for n in range(20))
     assert sides["a/copy.jpg"] == sides["b/0.jpg"]
     assert (
-        "42 photos are copies" in splits.notes[0]
+        "42 photos match others closely" in splits.notes[0]
         and "two labels: a/copy.jpg (a) = b/0.jpg (b)" in splits.notes[1]
     )
 
@@ -171,8 +171,7 @@ def test_no_known_weather_duplicates_straddle_the_split(real_data):
         for image, side in side_of(Weather(data_dir=real_data).splits).items()
     }
     assert len(sides) == 1121
-    assert not [
-        line
-        for line in known.read_text().splitlines()
-        if len({sides[f] for f in line.split()[1:]}) > 1
-    ]
+    photos = Weather(data_dir=real_data).photos.images
+    families = {Path(image).name: f for image, f in zip(photos.ids, photos.families, strict=True)}
+    for line in known.read_text().splitlines():
+        assert len({(sides[name], families[name]) for name in line.split()[1:]}) == 1, line

@@ -7,6 +7,7 @@ import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
+from torch.nn import functional
 
 from cnnlab.console import progress_bar
 from cnnlab.data.copies.align import agreement, refine, refine_finely
@@ -25,6 +26,7 @@ _LEAST, _ENOUGH, _MARGIN = 0.68, 0.88, 0.15
 _ROUGH_SLACK, _FINE_SLACK = 0.15, 0.04  # How far under that a pair may be, and still go on.
 _BLUR_COST = 0.07  # Noise spares the coarser detail, but look-alikes agree better in it too.
 _CANDIDATES_BY_ROUND = (2, 6, 4, 2, 2, 2)
+_SAME_SHADE = 5  # Grey levels. The most alike of 2,624 different solar cells differ by 7.6.
 _RICH = 1 / 3  # Where this share of the photos have copies, the others get a second look too.
 
 
@@ -93,7 +95,13 @@ def _confirmed(
         if (close := coarse >= needed[batch] - _FINE_SLACK).any():
             fine, area[close] = agreement(greys[close], others[close], better[close])
             score[close] = fine.maximum(score[close]) * (area[close] > 0)
-        columns = (photos[batch], partners[batch], score, area, score >= needed[batch])
+        is_sure = (score >= needed[batch]) | _have_the_same_shades(greys, others)
+        columns = (photos[batch], partners[batch], score, area, is_sure)
         links = np.rec.fromarrays([column.numpy() for column in columns], LINK)
         found.append(links[links["score"] >= _LEAST])
     return np.concatenate(found)
+
+
+def _have_the_same_shades(greys: Tensor, others: Tensor) -> Tensor:
+    """Whether each pair agrees all over at 16x16, as a copy does that has lost its fine detail."""
+    return functional.adaptive_avg_pool2d(greys - others, 16).abs().amax((1, 2)) <= _SAME_SHADE

@@ -20,7 +20,7 @@ from cnnlab.data.photos.provenance import Provenance, find_again
 from cnnlab.data.photos.store import Store
 from cnnlab.data.rendering import Rendering
 
-_VERSION = 1  # Raise it when the search for copies changes.
+_VERSION = 2  # Raise it when the search for copies changes.
 
 
 @dataclass(frozen=True)

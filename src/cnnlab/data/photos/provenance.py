@@ -42,7 +42,7 @@ class Provenance:
         fields: dict[str, Any] = {k: v.numpy() if torch.is_tensor(v) else v for k, v in stored}
         return cls(**fields)
 
-    def to_record(self) -> dict[str, Any]:
+    def to_stored(self) -> dict[str, Any]:
         fields = vars(self).items()
         return {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in fields}
 
