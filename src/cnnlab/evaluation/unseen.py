@@ -80,15 +80,9 @@ def _own_test_photos(data: Photos) -> Splits:
     # The run's own subjects and chains were cut on purpose; another member's are still known.
     others = np.concatenate([own.learnt[:0], *(each.learnt for each in data.seen[1:])])
     overlap = np.isin(digests, others[:, 0]) if caveat else _shares_a_learnt_group(images)
-    test = images[was_tested]
-    return Splits(
-        photos.classes,
-        test[:0],
-        test[:0],
-        test,
-        data.manifest.layout,
-        notes,
-        photos.skipped,
+    return replace(
+        _as_test_set(data, images[was_tested]),
+        notes=notes,
         overlap=overlap[was_tested],
         caveats=([caveat] if caveat else []) + photos.caveats,
     )
@@ -118,18 +112,19 @@ def _unseen_photos(data: Photos) -> Splits:
             else ""
         )
         raise UserError(f"There are no photos left to score. {notes[-1]}{hint}")
-    test = images[wanted]
-    return Splits(
-        photos.classes,
-        test[:0],
-        test[:0],
-        test,
-        data.manifest.layout,
-        notes,
-        photos.skipped,
+    return replace(
+        _as_test_set(data, images[wanted]),
+        notes=notes,
         overlap=overlap[wanted],
         lists_overlap=False,
         caveats=photos.caveats,
+    )
+
+
+def _as_test_set(data: Photos, test: ImageSet) -> Splits:
+    photos = data.photos
+    return Splits(
+        photos.classes, test[:0], test[:0], test, data.manifest.layout, skipped=photos.skipped
     )
 
 
