@@ -3,15 +3,20 @@
 from collections.abc import Collection
 
 from cnnlab.config.schema import TrainConfig
-from cnnlab.config.setting import as_list
 from cnnlab.config.space import Choice, Interval, Space
+from cnnlab.errors import UserError
 
 
 def default_space(config: TrainConfig, fixed: Collection[str]) -> Space:
     """It holds the values of `config`, and no key that is `fixed` or would have no effect."""
+    if config.is_closed_form:
+        raise UserError(
+            "The default head is fitted in closed form, so its recipe has nothing to tune. For a"
+            " better model, use cnnlab train with budget=5m. Or tune recipe=unfreeze."
+        )
     recipe, space = config.recipe, Space()
     optimizer = "own" if config.optimizer else recipe.optimizer
-    is_probe = as_list(config.freeze) == ["backbone"] and config.thaw_epoch is None
+    is_probe = config.is_probe
     if config.lr != "auto":
         # A head on fixed features starts from a fit, and bears rates that would ruin a backbone.
         space["lr"] = _around(config.lr, below=10, above=100 if is_probe else 10)

@@ -19,5 +19,5 @@ def check_input_files(config: DataConfig) -> None:
         wanted["model.weights"] = config.model["weights"]
     for key, paths in wanted.items():
         for path in as_list(paths):
-            if not Path(path).exists():
+            if path and not Path(path).exists():
                 raise UserError(f"{key}: {path} does not exist.")

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from cnnlab.config.data import size_of_at_least
-from cnnlab.config.setting import Settings, setting
-from cnnlab.errors import check_flag, unknown
+from cnnlab.config.data import sides_of, size_of_at_least
+from cnnlab.config.setting import Check, Node, Settings, one_of, setting
+from cnnlab.errors import UserError, check_flag, unknown
 
 CLASSIFIER = "cnnlab.models.classifier.Classifier"
+DEFAULT_BACKBONE = "tf_efficientnetv2_b0.in1k"
 # Checkpoints store these names, so the code behind them is free to move.
 NETWORKS = {
     "cnn2block": "cnnlab.models.tutorial.cnn2block",
@@ -18,13 +19,26 @@ NETWORKS = {
     "resnet18": "cnnlab.models.residual.resnet18",
     "densenet": "cnnlab.models.residual.densenet",
     "speednet": "cnnlab.models.speednet.SpeedNet",
-    "pretrained": "cnnlab.models.pretrained.Pretrained",
+    "pretrained": "cnnlab.models.pretrained.pretrained",
 }
 
 
 def check_network(key: str, network: object) -> None:
     if str(network) not in NETWORKS and "." not in str(network):
         raise unknown(key, network, NETWORKS)
+
+
+def _check_names(key: str, names: object) -> None:
+    if not names:
+        raise UserError(f"{key} needs a backbone's name, such as {DEFAULT_BACKBONE}.")
+
+
+def _for_each(check: Check) -> Check:
+    def check_each(key: str, value: object) -> None:
+        for each in value if isinstance(value, list) else [value]:
+            check(key, each)
+
+    return check_each
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +54,32 @@ class ModelSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainedSettings(ModelSettings):
-    name: str = setting("tf_efficientnetv2_b0.in1k", "pretrained: the backbone's name in timm")
-    weights: str | None = setting(
+    name: str | list[str] = setting(
+        DEFAULT_BACKBONE, "pretrained: the backbone's name in timm, or [several]", _check_names
+    )
+    weights: str | list[str] | None = setting(
         None, "pretrained: a local file, in place of the hub", kind="path"
     )
     size: int | list[int] | None = setting(
-        None, "pretrained: the size that it works at; its own unless given", size_of_at_least(32)
+        None,
+        "pretrained: the size that it works at; its own unless given",
+        _for_each(size_of_at_least(32)),
     )
+    head: str = setting(
+        "auto",
+        "pretrained: kernel or linear; auto is kernel while the backbone stays frozen",
+        one_of("auto", "kernel", "linear"),
+    )
+    views: int | list[int] = setting(
+        1, "pretrained: 2 also looks at the centre, enlarged", _for_each(one_of(1, 2))
+    )
+
+    @classmethod
+    def check_values(cls, values: Node) -> None:
+        super().check_values(values)
+        if not isinstance(values.get("name"), list):
+            for key in ("views", "weights"):
+                if isinstance(values.get(key), list):
+                    raise UserError(f"model.{key} takes a list only if model.name is one.")
+            if values.get("size") is not None:
+                sides_of("model.size", values["size"], least=32)

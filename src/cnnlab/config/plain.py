@@ -32,6 +32,8 @@ def from_plain(kind: type[AnyConfig], plain: Node) -> AnyConfig:
             if not isinstance(values[name] or {}, dict):
                 raise UserError(f"{name} must be a group of settings, not {values[name]!r}.")
             values[name] = read(values[name] or {})
+    if "partner" in values:
+        values["partner"] = values["partner"] or {}
     if "trust" in values:
         values["trust"] = as_list(values["trust"])
     values["choices"] = default_choices() | plain.get("choices", {})
@@ -84,7 +86,11 @@ def _make_paths_absolute(plain: Node) -> None:
             continue  # To another network, it means whatever that network says.
         if key == "data.labels" and not Path(str(value).removesuffix(_worksheet(value))).exists():
             continue  # It is relative to data.path.
-        node[name] = list(map(absolute, value)) if isinstance(value, list) else absolute(value)
+        node[name] = (
+            [each and absolute(each) for each in value]
+            if isinstance(value, list)
+            else absolute(value)
+        )
 
 
 def _worksheet(labels: object) -> str:

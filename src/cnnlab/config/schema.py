@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from cnnlab.config.duration import seconds_in
 from cnnlab.config.recipe import Recipe
 from cnnlab.config.setting import (
     Affects,
     Node,
     Setting,
     Settings,
+    as_list,
     group,
     number,
     one_of,
@@ -17,7 +19,7 @@ from cnnlab.config.setting import (
 )
 from cnnlab.config.shipped import default_choices, default_node
 from cnnlab.config.trainer import TrainerSettings
-from cnnlab.errors import check_flag, check_number
+from cnnlab.errors import UserError, check_flag, check_number
 
 _TTA_HELP = "test-time augmentation: false, true or full"
 _TTA_CHECK = one_of(None, False, True, "full")
@@ -26,6 +28,15 @@ _TTA_CHECK = one_of(None, False, True, "full")
 def _check_lr(key: str, lr: Any) -> None:
     if lr != "auto":
         check_number(key, lr, least=1e-12)
+
+
+def _check_budget(key: str, budget: Any) -> None:
+    seconds_in(budget)
+
+
+def _check_folds(key: str, folds: Any) -> None:
+    if folds != "auto" and folds is not False:
+        check_number(key, folds, least=2, most=20, whole=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +156,50 @@ class TrainConfig(ScoringConfig, InspectConfig):
     compile: bool | Literal["auto"] = setting(
         "auto", "auto, true or false", one_of("auto", False, True), resumable=True
     )
+    budget: str | float | None = setting(
+        None, "the best model that fits this time, as in 30s, 5m or 2h", _check_budget
+    )
+    folds: int | bool | Literal["auto"] = setting(
+        "auto", "cross-validates in so many folds; auto does so for few photos", _check_folds
+    )
+    final: bool = setting(
+        False, "true trains on every photo, and takes its score from the folds", check_flag
+    )
+    stop_step: int | None = setting(
+        None,
+        "ends training after this step, as a budget that ran out did",
+        number(least=1, whole=True),
+        resumable=True,
+    )
+    partner: Node = setting(
+        dict, "how the first of several backbones is fine-tuned; a budget fills it in"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.final and self.folds is False:
+            raise UserError("final=true takes its score from the folds. Leave out folds=false.")
+
+    @property
+    def is_probe(self) -> bool:
+        """Whether only a backbone's head learns."""
+        return as_list(self.freeze) == ["backbone"] and self.thaw_epoch is None
+
+    @property
+    def head(self) -> str | None:
+        """A pretrained backbone's. A kernel needs features that stay as they are."""
+        head = self.model["head"] if self.model["network"] == "pretrained" else None
+        return ("kernel" if self.is_probe else "linear") if head == "auto" else head
+
+    @property
+    def is_closed_form(self) -> bool:
+        """Whether the model is its kernel head's fit, which epochs hardly move."""
+        return self.is_probe and self.head == "kernel"
+
+    @property
+    def is_search(self) -> bool:
+        """More epochs are of no use to a kernel head, so its budget goes into backbones."""
+        return bool(self.budget) and self.is_closed_form and not self.finetune
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,8 +221,9 @@ class TuneConfig(TrainConfig):
 
     @classmethod
     def declared(cls) -> dict[str, Setting]:
-        """A search is continued by its own command, and so takes no `resume`."""
-        return {name: each for name, each in super().declared().items() if name != "resume"}
+        """A search is continued by its own command, and its trials are plain runs."""
+        others = ("resume", "budget", "folds", "final", "stop_step", "partner")
+        return {name: each for name, each in super().declared().items() if name not in others}
 
 
 @dataclass(frozen=True, kw_only=True)

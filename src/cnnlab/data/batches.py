@@ -136,4 +136,4 @@ def eval_batch_size(pixels_per_image: int, device: torch.device) -> int:
     fits_memory = min(1024, max(4, 2**22 // pixels_per_image))
     if device.type != "cpu":
         return fits_memory
-    return min(fits_memory, max(64, 2**17 // pixels_per_image))
+    return min(fits_memory, max(32, 2**17 // pixels_per_image))

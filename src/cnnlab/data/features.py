@@ -7,10 +7,21 @@ import numpy as np
 
 
 @dataclass(frozen=True)
+class SideBySide:
+    """A vector for each image, put together from its row in each of several stores."""
+
+    stores: list[tuple[np.ndarray, np.ndarray]]  # (stored, width) float32, and each image's row.
+
+    def __getitem__(self, which: np.ndarray | slice) -> np.ndarray:
+        parts = [np.asarray(stored[rows[which]]) for stored, rows in self.stores]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, 1)
+
+
+@dataclass(frozen=True)
 class FeatureSet:
     """Like an `ImageSet`, its parts share one store and differ in `rows`."""
 
-    vectors: np.ndarray  # (stored, width) float32, memory-mapped
+    vectors: SideBySide
     rows: np.ndarray
     labels: np.ndarray
     groups: np.ndarray  # Images that are not independent share a number.
@@ -23,7 +34,7 @@ class FeatureSet:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, which: np.ndarray) -> Self:
+    def __getitem__(self, which: np.ndarray | slice) -> Self:
         return type(self)(self.vectors, self.rows[which], self.labels[which], self.groups[which])
 
     @property
@@ -31,4 +42,4 @@ class FeatureSet:
         return self.vectors[:1].nbytes * len(self)
 
     def load(self, which: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return np.asarray(self.vectors[self.rows[which]])
+        return self.vectors[self.rows[which]]

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from cnnlab.data.augment import Augment
-from cnnlab.data.images import Splits
+from cnnlab.data.images import ImageSet, Splits
 from cnnlab.devices.hardware import Hardware, versions
 from cnnlab.errors import UserError
+from cnnlab.evaluation.probe import can_be_judged
 from cnnlab.evaluation.robustness import measure_robustness
 from cnnlab.evaluation.scores import accuracy_and_loss, by_corruption, corruption_mean, score
 from cnnlab.evaluation.suspects import Suspect, count_suspects, dispute, rank_suspects
@@ -19,6 +20,17 @@ from cnnlab.inference.predictor import DIVERGED
 from cnnlab.models.plain import Predictions
 from cnnlab.models.summary import count_parameters, summarize
 from cnnlab.runs.metrics import DataSummary, Metrics, Scores, TrainingSummary, WithOverlap
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Each image's answer from the model that was trained without its fold."""
+
+    images: ImageSet
+    log_probs: Tensor
+    folds: np.ndarray  # From 0.
+    temperature: float = 1  # What calibrated the answers.
+    left_out: int = 0
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,14 @@ class Evaluation:
     disputes: list[Tensor] | None = None  # Of every label, where a fair judge was at hand.
     training: TrainingSummary = field(default_factory=TrainingSummary)
     augment: Augment | None = None  # What it trained with.
+    cv: CrossValidation | None = None
+
+    def explained(self) -> "Evaluation":
+        """With the images that the report explains as its test set."""
+        if not self.cv:
+            return self.without_overlap()
+        splits = replace(self.splits, test=self.cv.images, overlap=None)
+        return replace(self, splits=splits, test=Predictions(self.cv.log_probs, self.cv.log_probs))
 
     def without_overlap(self) -> "Evaluation":
         """With only the test images behind the headline."""
@@ -43,12 +63,21 @@ class Evaluation:
         return self if self.splits.lists_overlap else self.without_overlap()
 
     def rank_suspects(self) -> list[Suspect]:
-        if self.disputes:
-            return rank_suspects(list(self.splits.sides.values()), *self.disputes)
-        judged = [self.splits.val, self.splits.test]
-        log_probs = self.test.final if self.val is None else torch.cat([self.val, self.test.final])
-        labels = torch.from_numpy(np.concatenate([images.labels for images in judged]))
-        return rank_suspects(judged, *dispute(log_probs, labels))
+        splits = self.splits
+        if self.disputes and not self.cv:
+            return rank_suspects(list(splits.sides.values()), *self.disputes)
+        judged = [] if self.val is None else [(splits.val, self.val)]
+        if self.cv:
+            judged = [(self.cv.images, self.cv.log_probs)]
+        if splits.test_was_given or not self.cv:
+            judged.append((splits.test, self.test.final))
+        sets, log_probs = zip(*judged, strict=True)
+        labels = torch.from_numpy(np.concatenate([images.labels for images in sets]))
+        suggested, scores = dispute(torch.cat(log_probs), labels)
+        if self.cv:  # A class with a single fold is unknown to the model that judged it.
+            known = can_be_judged(self.cv.images.labels, self.cv.folds)
+            scores[: len(known)] *= torch.from_numpy(known)
+        return rank_suspects(list(sets), suggested, scores)
 
 
 def describe_data(splits: Splits) -> DataSummary:
@@ -76,6 +105,10 @@ def assess(evaluation: Evaluation, hardware: Hardware, with_robustness: bool) ->
         robustness = measure_robustness(ensemble, headline.splits.test, hardware)
     if evaluation.val is not None and len(val):
         val_scores = accuracy_and_loss(evaluation.val, torch.from_numpy(val.labels))
+    cv = test = _cv_scores(evaluation.cv, evaluation.splits.classes) if evaluation.cv else None
+    if not test or len(evaluation.splits.test):
+        test = replace(_test_scores(headline), with_overlap=_with_overlap(evaluation))
+    judges_all = not evaluation.cv.left_out if evaluation.cv else bool(evaluation.disputes)
     metrics = Metrics(
         **vars(describe_data(evaluation.as_listed().splits)),
         **vars(evaluation.training),
@@ -85,9 +118,10 @@ def assess(evaluation: Evaluation, hardware: Hardware, with_robustness: bool) ->
         layers=summarize(members[0]) if len(members) == 1 else [],
         temperatures=[member.blueprint.temperature for member in members],
         val=val_scores,
-        test=replace(_test_scores(headline), with_overlap=_with_overlap(evaluation)),
+        test=test,
+        cv=cv,
         robustness=robustness,
-        suspects=count_suspects(evaluation.rank_suspects(), bool(evaluation.disputes)),
+        suspects=count_suspects(evaluation.rank_suspects(), judges_all),
         seconds={"total": 0, "epochs": [each.seconds for each in evaluation.training.history]},
     )
     return replace(metrics, verdicts=verdicts(metrics))
@@ -102,6 +136,13 @@ def _test_scores(evaluation: Evaluation) -> Scores:
         scores.corruptions = by_corruption(final.argmax(1).numpy() == test.labels, test.corruptions)
         scores.corruption_mean = corruption_mean(scores.corruptions)
     return scores
+
+
+def _cv_scores(cv: CrossValidation, classes: list[str]) -> Scores:
+    scores = score(cv.log_probs, torch.from_numpy(cv.images.labels), classes, cv.images.groups)
+    hits = cv.log_probs.argmax(1).numpy() == cv.images.labels
+    by_fold = (np.bincount(cv.folds, hits) / np.bincount(cv.folds)).tolist()
+    return replace(scores, folds=len(by_fold), fold_accuracies=by_fold, left_out=cv.left_out)
 
 
 def _with_overlap(evaluation: Evaluation) -> WithOverlap | None:

@@ -1,6 +1,7 @@
 """Grad-CAM: which parts of an image drove a network to its answer."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,17 +12,24 @@ ToMaps = Callable[[Tensor], Tensor]  # From a layer's output to (N, C, H, W).
 
 
 def grad_cam(network: nn.Module, images: Tensor, answers: Tensor) -> Tensor | None:
-    """(N, H, W) maps in [0, 1], from the last layer whose output still has some extent."""
-    layers, to_maps = _layers_with_maps(network)
-    kept: list[Tensor] = []
+    """(N, H, W) maps in [0, 1], from the last layer whose output still has some extent.
 
-    def keep(layer: nn.Module, inputs: object, output: object) -> Tensor | None:
-        if isinstance(output, Tensor) and _has_extent(to_maps(output)):
-            kept[:] = [output.detach().requires_grad_()]  # Also cuts the graph before this layer.
-            return kept[0].clone()
+    The maps of several backbones add up, each by how much it drove the answer.
+    """
+    committees = (each for each in network.modules() if hasattr(each, "working_pixels"))
+    parts = getattr(next(committees, None), "members", [network])
+    kept: dict[nn.Module, tuple[Tensor, ToMaps]] = {}
+
+    def keep(part: nn.Module, to_maps: ToMaps, *called: object) -> Tensor | None:
+        if isinstance(output := called[-1], Tensor) and _has_extent(to_maps(output)):
+            kept[part] = output.detach().requires_grad_(), to_maps  # Cuts the graph before it.
+            return kept[part][0].clone()
         return None
 
-    hooks = [layer.register_forward_hook(keep) for layer in layers]
+    hooks = []
+    for part in parts:
+        layers, to_maps = _layers_with_maps(part)
+        hooks += [layer.register_forward_hook(partial(keep, part, to_maps)) for layer in layers]
     try:
         with torch.enable_grad():
             logits = network(images)
@@ -29,11 +37,16 @@ def grad_cam(network: nn.Module, images: Tensor, answers: Tensor) -> Tensor | No
     finally:
         for hook in hooks:
             hook.remove()
-    if not kept or (slopes := torch.autograd.grad(chosen, kept[0], allow_unused=True)[0]) is None:
+    outputs, heats = [output for output, _ in kept.values()], []
+    slopes = torch.autograd.grad(chosen, outputs, allow_unused=True) if kept else []
+    for (output, to_maps), slope in zip(kept.values(), slopes, strict=True):
+        if slope is not None:
+            weights = to_maps(slope).sum((2, 3), keepdim=True)
+            heat = (weights * to_maps(output.detach())).sum(1, keepdim=True).relu()
+            heats.append(functional.interpolate(heat, images.shape[2:], mode="bilinear")[:, 0])
+    if not heats:
         return None
-    weights = to_maps(slopes).mean((2, 3), keepdim=True)
-    heat = (weights * to_maps(kept[0].detach())).sum(1, keepdim=True).relu()
-    heat = functional.interpolate(heat, images.shape[2:], mode="bilinear")[:, 0]
+    heat = torch.stack(heats).sum(0)
     return heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-12)
 
 

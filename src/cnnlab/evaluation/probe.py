@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from cnnlab.data.features import SideBySide
 from cnnlab.evaluation.calibration import fit_temperature
 
 FOLDS = 5
 _PENALTIES = (0.3, 1, 3, 10)  # Against the features' total variance.
-_MOST_FITTED = 20_000
+MOST_FITTED = 20_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Probe:
 
 
 def fit_probe(
-    features: np.ndarray,
+    features: np.ndarray | SideBySide,
     rows: np.ndarray,
     labels: np.ndarray,
     folds: np.ndarray,
@@ -38,7 +39,7 @@ def fit_probe(
 ) -> Probe:
     """`features[rows]` belong to `labels`. The logits come out calibrated on the held-out folds."""
     random = np.random.default_rng(0)
-    fitted = np.sort(random.permutation(len(rows))[:_MOST_FITTED])
+    fitted = np.sort(random.permutation(len(rows))[:MOST_FITTED])
     inputs, truth = (
         torch.from_numpy(np.asarray(features[rows[fitted]])),
         torch.from_numpy(labels[fitted]),
@@ -48,9 +49,7 @@ def fit_probe(
     # A large constant column gives a bias that the penalty hardly touches.
     constant = 10 * variance**0.5
     inputs = functional.pad(inputs - centre, (0, 1), value=constant)
-    # Rare classes count for more, or least squares would never predict them.
-    emphasis = truth.bincount().float()[truth].rsqrt()
-    emphasis = (emphasis / emphasis.mean()).sqrt()[:, None]
+    emphasis = emphasis_of(truth).sqrt()[:, None]
     weighted, targets = inputs * emphasis, functional.one_hot(truth, class_count) * emphasis
 
     parts = [torch.from_numpy(folds[fitted] == fold) for fold in range(FOLDS)]
@@ -58,8 +57,7 @@ def fit_probe(
     sums = torch.stack([weighted[part].T @ targets[part] for part in parts]).double()
     grams, sums = (torch.cat([each.sum(0) - each, each.sum(0)[None]]) for each in (grams, sums))
 
-    folds_by_class = np.bincount(np.unique(np.stack([labels, folds]), axis=1)[0])
-    can_judge = folds_by_class[labels] > 1
+    can_judge = can_be_judged(labels, folds)
     judged = torch.from_numpy(can_judge[fitted] | ~can_judge[fitted].any())
     candidates = []
     for penalty in _PENALTIES:
@@ -74,3 +72,14 @@ def fit_probe(
     weights = min(candidates, key=lambda candidate: candidate[0])[1]
     biases = weights[:, -1] * constant - centre @ weights[:, :-1]
     return Probe(weights[:, :-1], biases, folds, can_judge)
+
+
+def emphasis_of(labels: Tensor) -> Tensor:
+    """Each image's weight: least squares would never predict a rare class that had no more."""
+    emphasis = labels.bincount().float()[labels].rsqrt()
+    return emphasis / emphasis.mean()
+
+
+def can_be_judged(labels: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Whether each image's class has images in another fold."""
+    return np.bincount(np.unique(np.stack([labels, folds]), axis=1)[0])[labels] > 1

@@ -1,16 +1,19 @@
 """Drawing a finished run's report from its stored numbers, its checkpoint and its images."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from cnnlab.classes import match_classes
 from cnnlab.config.plain import from_plain, to_plain
 from cnnlab.config.schema import TrainConfig
 from cnnlab.data.augment import Augment
 from cnnlab.data.build import build_augment, build_data
+from cnnlab.data.folds import for_final, pool_of
 from cnnlab.data.images import ImageSet, Splits
 from cnnlab.data.module import ImageData
 from cnnlab.devices.ranks import own_hardware
@@ -20,6 +23,7 @@ from cnnlab.evaluation.predicting import predict_set
 from cnnlab.evaluation.results import draw_report
 from cnnlab.evaluation.suspects import Suspect
 from cnnlab.inference.predictor import open_ensemble
+from cnnlab.models.plain import Predictions
 from cnnlab.report.loggers import build_loggers, log_results, start_logging
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder
@@ -36,7 +40,9 @@ def _redraw(folder: RunFolder, config: TrainConfig) -> None:
     best, metrics = Checkpoint.open(folder.best), folder.read_metrics()
     data, ensemble = build_data(config, [best]), open_ensemble([best], config.trust, tta=None)
     splits = _own_images(data, ensemble.classes)
-    if not len(splits.test):
+    if config.final:
+        splits = for_final(splits)
+    if not (len(splits.test) or metrics.cv):
         raise UserError(f"None of the run's test images is in {data.location} any more.")
     if splits.fingerprint() != best.record.fingerprint:
         metrics.notes.append(
@@ -44,13 +50,16 @@ def _redraw(folder: RunFolder, config: TrainConfig) -> None:
             " numbers are the run's own, and the pictures show the images as they are now."
         )
     suspects = _suspects(folder.path / "suspect_labels.csv", splits)
-    if metrics.test.with_overlap:
-        splits = splits.without_overlap()
+    if metrics.cv:
+        splits, answers = _out_of_fold(folder.path / "cv_predictions.csv", splits)
+    else:
+        splits = splits.without_overlap() if metrics.test.with_overlap else splits
+        answers = predict_set(ensemble, splits.test, own_hardware(config.trainer))
     augment = build_augment(config.augment).without(best.record.left_out)
     evaluation = Evaluation(
         ensemble,
         splits,
-        predict_set(ensemble, splits.test, own_hardware(config.trainer)),
+        answers,
         augment=Augment() if metrics.trained_on_features else augment,
     )
     as_trained = from_plain(TrainConfig, folder.read_config())
@@ -75,7 +84,28 @@ def _own_images(data: ImageData, classes: list[str]) -> Splits:
 
     own = {s: replace(i, labels=numbers[i.labels])[is_own(i)] for s, i in splits.sides.items()}
     overlap = None if splits.overlap is None else splits.overlap[is_own(splits.test)]
-    return Splits(classes, own["train"], own["val"], own["test"], overlap=overlap)
+    return Splits(
+        classes,
+        own["train"],
+        own["val"],
+        own["test"],
+        test_was_given=splits.test_was_given,
+        overlap=overlap,
+    )
+
+
+def _out_of_fold(sheet: Path, splits: Splits) -> tuple[Splits, Predictions]:
+    """The cross-validated images as a test set. Pictures need only each one's likeliest class."""
+    rows = {row.get("image"): row for row in read_csv(sheet)}
+    images = pool_of(splits)[0]
+    images = images[np.array([each in rows for each in images.ids], bool)]
+    log_probs = torch.full((len(images), len(splits.classes)), -torch.inf)
+    try:
+        for answer, row in zip(log_probs, map(rows.__getitem__, images.ids), strict=True):
+            answer[splits.classes.index(row["predicted"])] = math.log(float(row["confidence"]))
+    except (KeyError, ValueError) as error:
+        raise UserError(f"{sheet} was changed.") from error
+    return replace(splits, test=images, overlap=None), Predictions(log_probs, log_probs)
 
 
 def _suspects(sheet: Path, splits: Splits) -> list[Suspect]:

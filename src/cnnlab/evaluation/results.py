@@ -28,7 +28,11 @@ def write_results(
     listed, classes, val = evaluation.as_listed(), evaluation.splits.classes, evaluation.splits.val
     overlap = listed.splits.overlapping
     more = {"overlap": overlap.astype(int).tolist()} if overlap.any() else {}
-    csv_files.write_predictions(folder, "", listed.splits.test, listed.test.final, classes, more)
+    if len(test := listed.splits.test):
+        csv_files.write_predictions(folder, "", test, listed.test.final, classes, more)
+    if cv := evaluation.cv:
+        folds = {"fold": cv.folds.tolist()}
+        csv_files.write_predictions(folder, "cv_", cv.images, cv.log_probs, classes, folds)
     if evaluation.val is not None and len(val):
         is_grouped = val.groups is not None and len(np.unique(val.groups)) < len(val)
         more = {"group": val.group_names()} if is_grouped else {}
@@ -39,7 +43,7 @@ def write_results(
     metrics.seconds["total"] = clock()
     figures = {}
     if config.report or folder.report.exists():  # An old one would show other weights.
-        figures = draw_report(folder, config, evaluation.without_overlap(), metrics, suspects)
+        figures = draw_report(folder, config, evaluation.explained(), metrics, suspects)
     log_results(loggers, config, metrics, figures)
     metrics.seconds["total"] = clock()
     folder.write_json("metrics.json", metrics.to_plain())
@@ -58,7 +62,7 @@ def draw_report(
     gallery = examples.data_gallery(splits, evaluation.augment)
     explained = first if tuple(first.blueprint.image_shape) == splits.test.shape else None
     examples.add_predictions(
-        gallery, splits, evaluation.test.final, metrics.test.confused_pairs, explained
+        gallery, splits, evaluation.test.final, metrics.explained.confused_pairs, explained
     )
     gallery.suspects = examples.suspect_tiles(suspects, splits.classes)
     return write_report(folder, config, metrics, gallery, first.blueprint.title)

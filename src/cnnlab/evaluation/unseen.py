@@ -69,6 +69,11 @@ def _own_test_photos(data: Photos) -> Splits:
     was_tested = np.isin(digests, own.tested[:, 0])
     if "test" in photos.given:  # A file may have been on two of the user's sides.
         was_tested &= (photos.given == "test") | (sides == "test")
+    if not len(own.tested):
+        raise UserError(
+            "The run has no test photos of its own, as with final=true. Name new photos with"
+            " data.path=."
+        )
     if not was_tested.any():
         raise UserError(f"None of the run's test photos is in {data.location} any more.")
     images, caveat = photos.images, ""

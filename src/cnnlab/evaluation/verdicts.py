@@ -2,23 +2,28 @@
 
 from cnnlab.errors import listing, plural
 from cnnlab.runs.history import Epoch
-from cnnlab.runs.metrics import Metrics, Scores
+from cnnlab.runs.metrics import Budget, Metrics, Scores
 
 _WIDE_INTERVAL = 0.05
 _ENOUGH_TO_JUDGE = 10
 
 
 def verdicts(metrics: Metrics) -> list[str]:
-    test, count = metrics.test, metrics.test.images
+    test, count = metrics.explained, metrics.explained.images
     low, high = test.accuracy_interval
     grouped = ""
     if test.groups < count:
         grouped = f" Copies and photos of one subject count once, which leaves {test.groups:,}."
+    right = f"{round(test.accuracy * count):,} of {count:,}"
+    got = f"The model got {right} test images right."
+    if metrics.cv:
+        got = f"In {test.folds} folds, models that had not learnt them got {right} images right."
     sentences = [
-        f"The model got {round(test.accuracy * count):,} of {count:,} test images"
-        f" right.{grouped} On more images like these, expect between {low:.1%} and {high:.1%}.",
+        f"{got}{grouped} On more images like these, expect between {low:.1%} and {high:.1%}.",
+        *_on_folds(metrics),
         *metrics.caveats,
-        *_on_overlap(test),
+        *_on_overlap(metrics.test),
+        *_on_budget(metrics.budget),
     ]
     if unscored := [name for name, entry in test.per_class.items() if not entry["support"]]:
         total = len(test.per_class)
@@ -32,19 +37,20 @@ def verdicts(metrics: Metrics) -> list[str]:
             f"On {plural(after['images'], 'test photo')} of the source it scores"
             f" {after['accuracy']:.1%}, where the source scored {before['accuracy']:.1%}."
         )
-    if metrics.history and not metrics.val:
+    if metrics.history and not (metrics.val or metrics.final):
         sentences.append("There are no validation images, so its confidence is not calibrated.")
     if high - low > _WIDE_INTERVAL:
         sentences.append(
-            "That is too little test data to tell apart two models that differ by less than about"
-            f" {50 * (high - low):.0f} points."
+            f"That is too little {'' if metrics.cv else 'test '}data to tell apart two models"
+            f" that differ by less than about {50 * (high - low):.0f} points."
         )
     if low <= max(entry["support"] for entry in test.per_class.values()) / count < 1:
         sentences.append(
             "This is not clearly better than always answering with the commonest class."
         )
     remedy = "recipe=unfreeze" if metrics.trained_on_features else "augment=strong"
-    sentences += _on_fit(metrics.history, metrics.best_epoch or 0, remedy)
+    if not (metrics.has_kernel_head and metrics.trained_on_features):  # That fits nearly all.
+        sentences += _on_fit(metrics.history, metrics.best_epoch or 0, remedy)
     sentences += _on_classes(test)
     # A network's own confident mistakes are too common to be worth a headline.
     if metrics.suspects["whole_set"] and (disputed := metrics.suspects["disputed"]):
@@ -53,6 +59,38 @@ def verdicts(metrics: Metrics) -> list[str]:
             " counting copies once: look at the top of suspect_labels.csv."
         )
     return sentences
+
+
+def _on_folds(metrics: Metrics) -> list[str]:
+    if not (cv := metrics.cv):
+        return []
+    test, sentences = metrics.test, []
+    if cv.left_out:
+        sentences.append(
+            f"The folds leave out {plural(cv.left_out, 'image')} that the source had learnt from,"
+            " or whose original or subject it had."
+        )
+    if not metrics.counts["test"]:
+        return [
+            *sentences,
+            "The saved model learnt from every image and has no test set: its score is the"
+            " cross-validation's.",
+        ]
+    return [
+        *sentences,
+        f"The saved model got {round(test.accuracy * test.images):,} of its {test.images:,} test"
+        " images right.",
+    ]
+
+
+def _on_budget(budget: Budget | None) -> list[str]:
+    if not (budget and budget["tried"]):
+        return []
+    return [
+        f"The budget chose {listing(budget['winner'])}, which took"
+        f" {1000 * budget['photo_seconds']:.3g} ms a photo here.",
+        *budget["notes"],
+    ]
 
 
 def _on_overlap(test: Scores) -> list[str]:

@@ -51,6 +51,8 @@ def carry_over(
     state = source.state_dict()
     for name, fresh in head.named_parameters(head_name, recurse=False):
         rows = fresh.detach().clone()
+        if rows.shape[1:] != state[name].shape[1:]:  # A kernel head is as wide as its data made it.
+            rows = state[name].new_zeros(len(rows), *state[name].shape[1:])
         for row, old_row in enumerate(old_rows):
             if old_row >= 0:
                 rows[row] = state[name][old_row]

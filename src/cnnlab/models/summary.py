@@ -30,7 +30,7 @@ def summarize(classifier: PlainClassifier) -> list[Layer]:
 
     hooks = [layer.register_forward_hook(note_shape) for layer in layers.values()]
     height, width, channels = classifier.blueprint.image_shape
-    with torch.no_grad():
+    with torch.enable_grad():  # Without, a backbone may answer through a copy with other layers.
         classifier.eval()(next(classifier.parameters()).new_zeros(1, channels, height, width))
     for hook in hooks:
         hook.remove()

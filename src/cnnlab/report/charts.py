@@ -100,13 +100,13 @@ def _lr_search(metrics: Metrics) -> Axes:
 
 
 def _confusion_matrix(metrics: Metrics) -> Axes:
-    classes, matrix = metrics.classes, np.array(metrics.test.confusion_matrix)
+    classes, matrix = metrics.classes, np.array(metrics.explained.confusion_matrix)
     title, shown = "Confusion matrix", np.arange(len(classes))
     if len(classes) > 20:  # More cannot be read, so show where the mistakes are.
         mistakes = matrix.sum(0) + matrix.sum(1) - 2 * matrix.diagonal()
         pairs = [
             classes.index(name)
-            for pair in metrics.test.confused_pairs
+            for pair in metrics.explained.confused_pairs
             for name in (pair["label"], pair["predicted"])
         ]
         shown = np.array(
@@ -130,7 +130,7 @@ def _confusion_matrix(metrics: Metrics) -> Axes:
 
 
 def _per_class(metrics: Metrics) -> Axes:
-    scored = {name: e for name, e in metrics.test.per_class.items() if e["support"]}
+    scored = {name: e for name, e in metrics.explained.per_class.items() if e["support"]}
     names = sorted(scored, key=lambda name: -(scored[name]["recall"] or 0))[-_MOST_NAMED:]
     title = (
         "Classes, strongest first"
@@ -166,7 +166,7 @@ def _as_percentages(axes: Axes) -> Axes:
 def _reliability(metrics: Metrics) -> Axes:
     axes, bins = (
         new_axes("Accuracy at each confidence", "confidence (larger dots hold more images)"),
-        metrics.test.reliability,
+        metrics.explained.reliability,
     )
     counts = np.array([b["count"] for b in bins])
     axes.plot([0, 1], [0, 1], ":", color="#8b93a1", label="perfectly calibrated")
@@ -183,7 +183,7 @@ def _reliability(metrics: Metrics) -> Axes:
 def _coverage(metrics: Metrics) -> Axes:
     axes, points = (
         new_axes("Accuracy against coverage", "share of images answered, most confident first"),
-        metrics.test.coverage,
+        metrics.explained.coverage,
     )
     axes.plot(
         [p["coverage"] for p in points], [p["accuracy"] for p in points], ".-", color=COLOURS[0]

@@ -49,13 +49,17 @@ def log_results(
     """Log what a finished run has come to, and close the loggers."""
     step, test = len(metrics.history), metrics.test
     scores = {"test/accuracy": test.accuracy, "test/loss": test.loss, "test/f1": test.macro["f1"]}
+    if not metrics.counts["test"]:
+        scores = {}
+    if metrics.cv:
+        scores["cv/accuracy"] = metrics.cv.accuracy
     if metrics.val:
         scores["best/val_accuracy"] = metrics.val["accuracy"]
     for logger in loggers:
         logger.log_metrics(scores, step)
         if isinstance(logger, TensorBoardLogger):
             tensorboard.add_hparams(logger, flat_settings(config, Affects.RESULT))
-        log_table(logger, "classes", class_table(test, most=100), step)
+        log_table(logger, "classes", class_table(metrics.explained, most=100), step)
         log_table(logger, "model", layer_table(metrics.layers), step)
         for name, png in figures.items():
             log_figure(logger, f"figures/{name}", png, step)

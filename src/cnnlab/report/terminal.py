@@ -51,7 +51,7 @@ def print_model(layers: list[Layer], parameters: dict[str, int], hardware: dict[
 def print_results(folder: RunFolder) -> None:
     metrics = folder.read_metrics()
     test, before = metrics.test, metrics.before
-    print_table(*class_table(test, _MOST_ROWS))
+    print_table(*class_table(metrics.explained, _MOST_ROWS))
     if test.corruptions:
         rows = [*test.corruptions.items(), ("mean, without identity", test.corruption_mean)]
         print_table(["corruption", "accuracy"], [(name, percent(share)) for name, share in rows])
@@ -77,7 +77,13 @@ def print_results(folder: RunFolder) -> None:
         asides.append(f"{whole['accuracy']:.2%} with the overlapping images")
     if before:
         asides.append(f"{before['accuracy']:.2%} before fine-tuning")
-    console.print(f"\nTest accuracy {test.accuracy:.2%} ({', '.join(asides)})", style="bold")
+    console.print()
+    if cv := metrics.cv:
+        line = f"Cross-validated accuracy {cv.accuracy:.2%} ({cv.folds} folds, loss {cv.loss:.4f})"
+        console.print(line, style="bold")
+    if metrics.counts["test"]:
+        line = f"Test accuracy {test.accuracy:.2%} ({', '.join(asides)})"
+        console.print(line, style=None if cv else "bold")
     console.print(
         f"Report: {folder.report}" if folder.report.exists() else f"Results: {folder.path}"
     )

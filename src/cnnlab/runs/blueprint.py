@@ -24,4 +24,6 @@ class Blueprint:
 
     @property
     def title(self) -> str:
-        return str(self.options.get("name") or self.network)
+        name = self.options.get("name") or self.network
+        names = name if isinstance(name, list) else [name]
+        return str(names[0]) if len(names) == 1 else f"{len(names)} backbones"

@@ -26,6 +26,7 @@ EVENT_FILES = "events.out.tfevents.*.cnnlab"
 _OUTPUTS = (
     *("config.yaml", "metrics.json", "status.json", "predictions.csv", "val_predictions.csv"),
     *("split.csv", "suspect_labels.csv", "report.html", "figures", "checkpoints", "hparams.yaml"),
+    "cv_predictions.csv",
 )
 
 

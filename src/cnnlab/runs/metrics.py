@@ -61,6 +61,25 @@ class LrSearch(TypedDict):
     scored_on: str  # "val", or "train" for training images that the short runs left out.
 
 
+class Tried(TypedDict):
+    """One change to the best model so far."""
+
+    what: str
+    accuracy: float
+    scored_on: str
+    kept: bool
+    seconds: float
+    photo_seconds: float  # What the changed model would take to answer for a photo.
+
+
+class Budget(TypedDict):
+    seconds: float
+    tried: list[Tried]  # Empty where it only fitted a schedule.
+    notes: list[str]
+    winner: NotRequired[list[str]]  # Its backbones, each with its licence.
+    photo_seconds: NotRequired[float]
+
+
 class Layer(TypedDict):
     name: str
     kind: str
@@ -113,6 +132,9 @@ class Scores:
     corruptions: dict[str, float] | None = None
     corruption_mean: float | None = None
     with_overlap: WithOverlap | None = None
+    folds: int | None = None  # These three are of a cross-validation.
+    fold_accuracies: list[float] | None = None
+    left_out: int | None = None  # The images that a source had learnt from.
 
     def to_plain(self) -> dict[str, Any]:
         """Without the keys that do not apply."""
@@ -146,6 +168,9 @@ class TrainingSummary:
     source_test: SourceTest | None = None
     trained_on_corruptions: bool = False
     trained_on_features: bool = False
+    has_kernel_head: bool = False
+    final: bool = False
+    budget: Budget | None = None
     split_fingerprint: str | None = None
 
 
@@ -157,18 +182,26 @@ class Metrics(TrainingSummary, DataSummary):
     layers: list[Layer]
     temperatures: list[float]
     val: dict[str, float] | None  # Accuracy and loss.
-    test: Scores
+    test: Scores  # With `final` and no test set, the cross-validation's.
+    cv: Scores | None = None
     robustness: Robustness | None
     suspects: Suspects
     seconds: Seconds
     verdicts: list[str] = field(default_factory=list)
 
+    @property
+    def explained(self) -> Scores:
+        """What the report's tables and pictures rest on."""
+        return self.cv or self.test
+
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
         history = [Epoch(**entry) for entry in plain.get("history", [])]
         typed: dict[str, Any] = {"history": history, "test": Scores(**plain["test"])}
+        typed["cv"] = Scores(**plain["cv"]) if plain.get("cv") else None
         return cls(**plain | typed)
 
     def to_plain(self) -> dict[str, Any]:
         history = [entry.to_plain() for entry in self.history]
-        return vars(self) | {"history": history, "test": self.test.to_plain()}
+        scores = {"test": self.test.to_plain(), "cv": self.cv and self.cv.to_plain()}
+        return vars(self) | {"history": history} | scores

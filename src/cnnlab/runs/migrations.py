@@ -14,6 +14,8 @@ Plain = dict[str, Any]
 
 def migrate_config(config: Plain) -> Plain:
     """Format 1 did not name its command, and stored an `augment._target_` that it never used."""
+    if config.get("model", {}).get("network") == "pretrained":
+        config = config | {"model": _with_head(config["model"])}
     if "command" in config:
         return config
     command = "inspect" if config.get("inspected") else "train"
@@ -36,8 +38,10 @@ def migrate_record(record: Plain, checkpoint: Path) -> Plain:
     if record["format"] == 1:
         record = _gather_provenance(record, checkpoint.absolute().parent.parent)
         record["blueprint"] = _with_first_decoder(record["blueprint"])
-        if "config" in record:
-            record["config"] = migrate_config(record["config"])
+    if record.get("config"):
+        record["config"] = migrate_config(record["config"])
+    if record["blueprint"]["network"] == "pretrained":
+        record["blueprint"]["options"] = _with_head(record["blueprint"]["options"])
     return record
 
 
@@ -46,6 +50,11 @@ def migrate_callback_states(content: Plain) -> Plain:
     if content["cnnlab"]["format"] == 1 and content["cnnlab"]["config"]["ema"]:
         content["callbacks"]["MovingAverage"] = content["callbacks"].pop("WeightAveraging")
     return content
+
+
+def _with_head(model: Plain) -> Plain:
+    """A backbone that names no head has a linear one."""
+    return {"head": "linear"} | model
 
 
 def _with_first_decoder(blueprint: Plain) -> Plain:

@@ -5,7 +5,7 @@ from typing import Any, Self, TypedDict
 
 from cnnlab.config.setting import Node
 from cnnlab.runs.history import Epoch
-from cnnlab.runs.metrics import LrSearch, SourceScores
+from cnnlab.runs.metrics import Budget, LrSearch, SourceScores
 
 
 class Ancestor(TypedDict):
@@ -26,6 +26,7 @@ class RunRecord:
     provenance: dict[str, Any] | None = None  # See `data.photos.provenance`.
     corrupted: bool = False  # Whether it, or a source, has trained on MNIST-C's corruptions.
     lr_search: LrSearch | None = None
+    budget: Budget | None = None
     disputes: list[Any] | None = None  # Tensors: for every image, a rival label and its score.
     left_out: dict[str, list[str]] = field(default_factory=dict)  # Augmentation: two classes.
     before: SourceScores | None = None

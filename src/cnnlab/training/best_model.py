@@ -9,7 +9,7 @@ from cnnlab.data.augment import Augment
 from cnnlab.data.features import FeatureSet
 from cnnlab.data.images import ImageSet
 from cnnlab.devices.ranks import barrier
-from cnnlab.evaluation.assessment import Evaluation
+from cnnlab.evaluation.assessment import CrossValidation, Evaluation
 from cnnlab.evaluation.calibration import fit_temperature
 from cnnlab.evaluation.predicting import predict_set
 from cnnlab.evaluation.scores import score
@@ -19,20 +19,25 @@ from cnnlab.models.plain import PlainClassifier, Predictions
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.history import best_epoch
 from cnnlab.runs.metrics import TrainingSummary
-from cnnlab.training.features import is_frozen_throughout, judge_labels
+from cnnlab.training.features import is_frozen_throughout
+from cnnlab.training.heads import judge_labels, kernel_head_of
 from cnnlab.training.source_scores import score_on_earlier_tests
 from cnnlab.training.state import Run
 
 _ABSURD_LOSS = 1000
 
 
-def evaluate_best(run: Run, trained: Classifier, features: dict[str, FeatureSet]) -> Evaluation:
+def evaluate_best(
+    run: Run, trained: Classifier, features: dict[str, FeatureSet], cv: CrossValidation | None
+) -> Evaluation:
     config, record, splits = run.config, run.record, run.data.splits
     best, model, sides = _open_best(run, trained, features)
     ensemble, on_features = Ensemble([model]), is_frozen_throughout(trained)
     val = _calibrate(model, sides["val"], run)
+    if config.final and cv:
+        model.blueprint.temperature = cv.temperature
     test = predict_set(ensemble, sides["test"], run.hardware)
-    if _has_diverged(test, splits.test.labels):
+    if len(splits.test) and _has_diverged(test, splits.test.labels):
         raise run.diverged(len(record.history), trained.lr)
     if run.hardware.is_leader:
         _update_checkpoint(best, model.blueprint.temperature, run)
@@ -40,7 +45,8 @@ def evaluate_best(run: Run, trained: Classifier, features: dict[str, FeatureSet]
     kept_epoch = best_epoch(record.history, trained.recipe.keep)
     has_thawed = config.thaw_epoch is not None and config.thaw_epoch < kept_epoch
     model.freeze_layers(config.freeze, config.thaw_epoch if has_thawed else None)
-    judge_labels(run, features)
+    if not cv:
+        judge_labels(run, features)
     summary = TrainingSummary(
         history=record.history,
         best_epoch=kept_epoch,
@@ -49,10 +55,13 @@ def evaluate_best(run: Run, trained: Classifier, features: dict[str, FeatureSet]
         source_test=score_on_earlier_tests(model, run),
         trained_on_corruptions=record.corrupted,
         trained_on_features=on_features,
+        has_kernel_head=kernel_head_of(model) is not None,
+        final=config.final,
+        budget=record.budget,
         split_fingerprint=record.fingerprint,
     )
     augment = Augment() if on_features else run.data.augment
-    return Evaluation(ensemble, splits, test, val, record.disputes, summary, augment)
+    return Evaluation(ensemble, splits, test, val, record.disputes, summary, augment, cv)
 
 
 def leave_untested(run: Run, trained: Classifier, features: dict[str, FeatureSet]) -> None:

@@ -31,6 +31,8 @@ from cnnlab.models.schedules import OwnSchedule
 from cnnlab.runs.folder import RunFolder
 from cnnlab.training.state import Run
 
+NEEDS_VALIDATION = "needs a validation set. Raise data.val_fraction, and leave out final=true."
+
 
 def build_callbacks(config: TrainConfig, folder: RunFolder) -> list[Callback]:
     beside_ours = str(folder.best.parent / "more")  # For a ModelCheckpoint.
@@ -52,7 +54,7 @@ def build_classifier(run: Run, callbacks: Sequence[Callback]) -> Classifier:
     """With the weights that it starts from, and its layers frozen."""
     config, data = run.config, run.data
     arguments = dict(config.model) | data.model_arguments()
-    if not len(data.splits.test):
+    if not (len(data.splits.test) or config.final):
         why = "each class has a single photo"
         if run.source:
             why += ", or only photos, copies and subjects that the source checkpoint learnt from"
@@ -61,7 +63,12 @@ def build_classifier(run: Run, callbacks: Sequence[Callback]) -> Classifier:
     earlier = run.resumed or run.source
     if "size" in arguments:  # A backbone works at the size chosen for the photos.
         chosen = arguments["size"] or config.data.get("size")
+        if isinstance(arguments.get("name"), list) and isinstance(chosen, list):
+            chosen = arguments["size"]  # The photos' [height,width] is not a size for each.
         arguments["size"] = earlier.blueprint.options["size"] if earlier else chosen
+    if arguments["network"] == "pretrained":
+        arguments["head"] = earlier.blueprint.options["head"] if earlier else config.head
+        arguments |= {"tuned": True} if config.partner else {}
     torch.manual_seed(config.seed)
     training = {
         "tta": config.tta or False,
@@ -105,7 +112,7 @@ def _classifier_class(target: str) -> type[Classifier]:
 def _recipe_for(run: Run, callbacks: Sequence[Callback]) -> Recipe:
     recipe, splits = run.config.recipe, run.data.splits
     if recipe.patience and not len(splits.val):
-        raise UserError("recipe.patience needs a validation set. Raise data.val_fraction.")
+        raise UserError(f"recipe.patience {NEEDS_VALIDATION}")
     # An epoch at a high rate forgets more than a few rehearsed validation photos show.
     rehearses = splits.rehearsed.get("train") and not recipe.patience
     # Each stage is meant to replace the one before it.
@@ -145,7 +152,7 @@ def _bind_scheduler(run: Run) -> OwnSchedule | None:
     schedule = OwnSchedule(scheduler, **for_lightning)
     watches = scheduler.func is ReduceLROnPlateau and schedule.monitor.startswith("val")
     if watches and not len(run.data.splits.val):
-        raise UserError("This scheduler needs a validation set. Raise data.val_fraction.")
+        raise UserError(f"This scheduler {NEEDS_VALIDATION}")
     is_extended = run.resumed and config.epochs != run.folder.read_config()["epochs"]
     if is_extended and "total_steps" in parameters_of(scheduler):
         raise UserError(

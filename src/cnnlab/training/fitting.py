@@ -15,13 +15,14 @@ from cnnlab.models.classifier import Classifier
 from cnnlab.report.csv_files import write_split
 from cnnlab.report.loggers import start_logging
 from cnnlab.runs.history import has_stalled
-from cnnlab.training.build import averages_at_the_end
+from cnnlab.training.build import NEEDS_VALIDATION, averages_at_the_end
 from cnnlab.training.callbacks.averaging import MovingAverage
 from cnnlab.training.callbacks.checkpoints import Checkpoints
 from cnnlab.training.callbacks.confusion import ConfusionLog
 from cnnlab.training.callbacks.history import History
 from cnnlab.training.callbacks.progress import Progress
 from cnnlab.training.callbacks.statistics import QuickStatistics
+from cnnlab.training.callbacks.stop import Stop
 from cnnlab.training.state import Run
 from cnnlab.training.trainer import build_trainer, should_compile
 
@@ -38,6 +39,7 @@ def fit(
     is_averaged = averages_at_the_end(theirs)
     ours = [History(run), Progress(history), ConfusionLog(), Checkpoints(run, is_averaged)]
     ours += [MovingAverage(config.ema, run.hardware.device)] if config.ema else []
+    ours += [Stop(run)] if run.deadline or config.stop_step else []
     _compile_if_wanted(run, classifier)
     follows_keras = classifier.blueprint.keras and not config.finetune
     if not (follows_keras or classifier.compiled):  # Each momentum would be compiled anew.
@@ -65,7 +67,8 @@ def run_test_hooks(
 ) -> None:
     """Run Lightning's test loop on the chosen model, if a callback or subclass waits for it."""
     in_callbacks = (is_overridden(h, c) for c in trainer.callbacks for h in _TEST_HOOKS)  # type: ignore[attr-defined]
-    if any(in_callbacks) or is_overridden("test_step", classifier, Classifier):
+    is_awaited = any(in_callbacks) or is_overridden("test_step", classifier, Classifier)
+    if is_awaited and len(run.data.splits.test):
         (best,) = evaluation.ensemble.members
         classifier.network.load_state_dict(best.network.state_dict())
         classifier.blueprint.temperature = best.blueprint.temperature
@@ -89,7 +92,7 @@ def _check_monitors(
         if not (isinstance(callback, EarlyStopping) and callback.monitor.startswith("val")):
             continue
         if not has_validation:
-            raise UserError("Early stopping needs a validation set. Raise data.val_fraction.")
+            raise UserError(f"Early stopping {NEEDS_VALIDATION}")
         if callback.monitor.endswith(("accuracy", "f1")) and callback.mode == "min":
             raise UserError(f"Early stopping on {callback.monitor} needs mode=max.")
         # With other code of the user's about, it may be what logs the figure.

@@ -18,7 +18,10 @@ from cnnlab.runs.record import Ancestor, RunRecord
 
 def ancestors_of(source: RunRecord) -> list[Ancestor]:
     """What a run that starts from `source` records of it, and of its own sources."""
-    if not (source.config and source.provenance and len(source.provenance["tested"])):
+    if not (source.config and source.provenance):
+        return source.ancestors
+    is_final_on_photos = source.config.get("final") and "corrections" in source.config["data"]
+    if not (len(source.provenance["tested"]) or is_final_on_photos):
         return source.ancestors
     data = with_defaults(source.config)["data"]
     data["path"] = data["path"] or source.provenance["folders"][-1:]

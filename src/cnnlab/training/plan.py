@@ -9,7 +9,7 @@ from cnnlab.config.inherit import SourceSettings, inherit, with_stored_data_keys
 from cnnlab.config.plain import from_plain
 from cnnlab.config.request import Request
 from cnnlab.config.schema import TrainConfig
-from cnnlab.config.setting import Node
+from cnnlab.config.setting import Node, as_list
 from cnnlab.config.stored import amend, check_resumable
 from cnnlab.config.trust import refuse_foreign_code
 from cnnlab.errors import UserError
@@ -35,8 +35,16 @@ def training_config(request: Request) -> TrainConfig:
 
 def new_config(composed: Node, request: Request) -> TrainConfig:
     config = from_plain(TrainConfig, composed)
-    if config.finetune is None:
-        return config
+    if config.finetune is not None:
+        config = _fine_tuning(config, composed, request)
+    elif config.budget and config.head and "model.name" in request.keys:
+        # A list is never taken for the default, which leaves the search a free hand.
+        config = replace(config, model=config.model | {"name": as_list(config.model["name"])})
+    has_own_epochs = request.keys & {"epochs", "experiment"} or request.config_dir
+    return replace(config, epochs=1) if config.is_closed_form and not has_own_epochs else config
+
+
+def _fine_tuning(config: TrainConfig, composed: Node, request: Request) -> TrainConfig:
     if not config.finetune:
         raise UserError("Give finetune=RUN: this experiment starts from a trained model.")
     (source,) = open_checkpoints(config.finetune)
@@ -72,9 +80,13 @@ def for_fine_tuning(request: Request) -> Request:
     if not request.multirun:  # A typing error should show before PyTorch is imported.
         check_input_files(from_plain(TrainConfig, compose(request.adding("recipe=finetune"))))
     paths = request.values("finetune")
-    networks = {each.blueprint.network for each in open_checkpoints(paths)} if all(paths) else set()
-    # On a pretrained backbone, the rate of `finetune` ends below training the head alone.
-    return request.adding("recipe=unfreeze" if networks == {"pretrained"} else "recipe=finetune")
+    blueprints = [each.blueprint for each in open_checkpoints(paths)] if all(paths) else []
+    if {each.network for each in blueprints} != {"pretrained"}:
+        return request.adding("recipe=finetune")
+    # On a pretrained backbone, the rate of `finetune` ends below training the head alone. No one
+    # rate suits several, and training them all would take many times as long as making them did.
+    has_several = any(isinstance(each.options["name"], list) for each in blueprints)
+    return request.adding("recipe=probe" if has_several else "recipe=unfreeze")
 
 
 def _amended(file: Path, request: Request, run_dir: str | None) -> TrainConfig:

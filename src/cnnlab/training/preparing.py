@@ -6,6 +6,7 @@ from cnnlab.config.plain import to_plain
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.stored import with_defaults
 from cnnlab.data.build import build_augment, build_data
+from cnnlab.data.folds import for_final
 from cnnlab.data.images import Splits
 from cnnlab.data.module import ImageData
 from cnnlab.data.photos.provenance import Provenance
@@ -30,12 +31,23 @@ class SplitsCache:
 
 
 def prepare_run(
-    config: TrainConfig, folder: RunFolder, hardware: Hardware, started: float, cache: SplitsCache
+    config: TrainConfig,
+    folder: RunFolder,
+    hardware: Hardware,
+    started: float,
+    cache: SplitsCache | None = None,
+    splits: Splits | None = None,
 ) -> Run:
+    """With `splits`, the data is not read: they stand in for it."""
     resumed = _last_checkpoint(folder)
     source = Checkpoint.open(config.finetune) if config.finetune and not resumed else None
     earlier = resumed or source
-    data = _read_data(config, earlier, cache)
+    data = read_data(config, earlier, cache or SplitsCache(), splits)
+    if config.final:
+        data.splits = for_final(data.splits)
+    if config.final and config.robustness and not len(data.splits.test):
+        raise UserError("robustness=true needs a test set, and final=true leaves none.")
+    as_read = data.splits
     record = resumed.record if resumed else _new_record(data, source)
     lineage: list[Splits] = []
     spared: list[int] = []
@@ -55,6 +67,7 @@ def prepare_run(
         folder=folder,
         hardware=hardware,
         data=data,
+        as_read=as_read,
         record=record,
         resumed=resumed,
         source=source,
@@ -79,7 +92,9 @@ def _last_checkpoint(folder: RunFolder) -> Checkpoint | None:
     return None
 
 
-def _read_data(config: TrainConfig, earlier: Checkpoint | None, cache: SplitsCache) -> ImageData:
+def read_data(
+    config: TrainConfig, earlier: Checkpoint | None, cache: SplitsCache, given: Splits | None = None
+) -> ImageData:
     config = with_input_size(config)
     data = build_data(
         config,
@@ -88,6 +103,9 @@ def _read_data(config: TrainConfig, earlier: Checkpoint | None, cache: SplitsCac
         seed=config.seed,
         augment=build_augment(config.augment),
     )
+    if given:
+        data.splits = given
+        return data
     key = repr((config.data, data.location, earlier and earlier.path))
     if cache.splits is None or cache.key != key:
         cache.splits = None  # Freed before the next is read.
@@ -113,4 +131,4 @@ def _has_more_to_do(record: RunRecord, config: TrainConfig) -> bool:
     if record.config is None:
         return True
     before, now = with_defaults(record.config), to_plain(config)
-    return any(before[key] != now[key] for key in ("epochs", "trainer", "callbacks"))
+    return any(before[key] != now[key] for key in ("epochs", "trainer", "callbacks", "stop_step"))

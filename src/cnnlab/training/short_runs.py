@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from lightning.pytorch import Callback
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch.nn import functional
 
@@ -87,18 +88,21 @@ class ShortRuns:
 
         It is taken at the best temperature, so that it rewards right answers and not boldness.
         """
-        classifier = self._copy_at(lr)
-        with isolate_rng(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "You defined a `validation_step` but have no")
-            trainer = build_trainer(self.run, [QuickStatistics()], [], **_ONE_SILENT_EPOCH)
-            trainer.fit(classifier, self.batches)
-            logits = predict_set(Ensemble([classifier]), self.held_out, self.run.hardware).final
+        classifier = self.train_at(lr)
+        logits = predict_set(Ensemble([classifier]), self.held_out, self.run.hardware).final
         if not logits.isfinite().all():
             return math.inf
         labels = torch.from_numpy(self.held_out.labels)
         return functional.cross_entropy(logits / fit_temperature(logits, labels), labels).item()
 
-    def _copy_at(self, lr: float) -> Classifier:
+    def train_at(self, lr: float, *callbacks: Callback) -> Classifier:
+        classifier, ours = self.copy_at(lr), [QuickStatistics(), *callbacks]
+        with isolate_rng(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "You defined a `validation_step` but have no")
+            build_trainer(self.run, ours, [], **_ONE_SILENT_EPOCH).fit(classifier, self.batches)
+        return classifier
+
+    def copy_at(self, lr: float) -> Classifier:
         classifier = copy.deepcopy(self.start)
         classifier.lr, classifier.blueprint.tta = lr, False
         if _thaws(self.run):  # The rate must suit the layers that thaw.

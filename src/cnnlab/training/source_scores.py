@@ -15,7 +15,7 @@ from cnnlab.training.state import Run
 def score_source(run: Run) -> None:
     """Record how the source of a fine-tuning does on the run's test set, unless that is known."""
     path = run.config.finetune
-    if path and not run.record.before and Path(path).exists():
+    if path and not run.record.before and len(run.data.splits.test) and Path(path).exists():
         run.record.before = _scores_of(run.model_in(run.source or Checkpoint.open(path)), run)
 
 

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from cnnlab.config.plain import to_plain
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.trust import foreign_code
 from cnnlab.data.images import Splits
@@ -24,6 +25,7 @@ class Run:
     folder: RunFolder
     hardware: Hardware
     data: ImageData
+    as_read: Splits  # Before a source's classes and photos were added.
     record: RunRecord  # What every checkpoint carries; after resuming, the last one's.
     resumed: Checkpoint | None
     source: Checkpoint | None  # Of a fine-tuning that has not begun yet.
@@ -31,11 +33,15 @@ class Run:
     spared_classes: list[int]  # Kept from a source, with no images to train on.
     is_done: bool  # Whether it has finished before, and has not been given more to do.
     started: float  # By `time.perf_counter()`, as if it had never been stopped.
+    deadline: float | None = None  # By that clock too: when a budget ends its training.
 
     @property
     def epochs(self) -> int:
         """Over all stages."""
         return self.config.epochs * max(1, len(self.data.stages))
+
+    def reconfigure(self, config: TrainConfig) -> None:
+        self.config, self.record.config = config, to_plain(config)
 
     def seconds(self) -> float:
         return time.perf_counter() - self.started

@@ -1,0 +1,1 @@
+"""`budget=`: the best model that fits a length of time."""

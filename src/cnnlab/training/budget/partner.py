@@ -1,0 +1,68 @@
+"""Fine-tuning one backbone in the time that is left, and weighing it against the committee."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from cnnlab.config.schema import TrainConfig
+from cnnlab.config.setting import Node
+from cnnlab.config.variants import partner_config
+from cnnlab.data.images import Splits
+from cnnlab.devices.hardware import Hardware
+from cnnlab.evaluation.calibration import fit_temperature
+from cnnlab.evaluation.predicting import predict_set
+from cnnlab.inference.ensemble import Ensemble
+from cnnlab.training.budget.ladder import CONVNEXT, Member
+from cnnlab.training.inner_runs import inner_folder, train_inner
+
+PASSES_AN_EPOCH = 4  # A step of training takes as long as so many forward passes.
+FEWEST_EPOCHS, ENOUGH_EPOCHS, _MOST_EPOCHS = 2, 6, 30
+FEWEST_TO_VALIDATE = 50
+_SHARES = (0, 0.25, 0.5, 0.75)
+_RATES = {CONVNEXT: 1e-4}  # The recipe's own suits networks with BatchNorm.
+
+
+@dataclass(frozen=True)
+class Partner:
+    member: Member
+    node: Node  # The config's `partner`.
+    accuracy: float  # On validation photos: alone,
+    blended_accuracy: float  # at its best share beside the committee,
+    committee_accuracy: float  # and the committee's without it.
+
+    @property
+    def helps(self) -> bool:
+        return bool(self.node["weights"][0])
+
+
+def train_partner(
+    config: TrainConfig,
+    member: Member,
+    seconds: float,
+    committee_logits: Tensor,
+    splits: Splits,
+    hardware: Hardware,
+) -> Partner:
+    """`config` has it as its first backbone. It stays trained where that config's run looks."""
+    settings: Node = {"lr": _RATES[member.name]} if member.name in _RATES else {}
+    timed = replace(partner_config(config, settings), budget=f"{seconds:.1f}s")
+    folder = inner_folder(config, "partner")
+    run, model = train_inner(timed, folder, splits, hardware, _MOST_EPOCHS)
+    folder.set_state("trained")
+    settings |= {"epochs": run.config.epochs, "stop_step": run.config.stop_step}
+    if batches := run.config.trainer.extra.get("limit_train_batches"):
+        settings["trainer"] = {"limit_train_batches": batches}
+
+    labels = torch.from_numpy(splits.val.labels)
+    own = predict_set(Ensemble([model]), splits.val, hardware).final
+    sharpness = 1 / fit_temperature(own, labels)
+    blends = [share * sharpness * own + (1 - share) * committee_logits for share in _SHARES]
+    losses = [functional.cross_entropy(b / fit_temperature(b, labels), labels) for b in blends]
+    best = int(torch.stack(losses).argmin())
+    weights = [round(_SHARES[best] * sharpness, 4), 1 - _SHARES[best]]
+    accuracies = (
+        float((a.argmax(1) == labels).float().mean()) for a in (own, blends[best], blends[0])
+    )
+    return Partner(member, {"weights": weights, "settings": settings}, *accuracies)
