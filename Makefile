@@ -20,8 +20,9 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/ready .venv-bench/ready
-	$(BIN)/python scripts/bench.py --peers .venv-bench/bin/python $(ARGS)
+bench: .venv/ready .venv-bench/ready $(if $(AUTOGLUON),.venv-autogluon/ready)
+	$(BIN)/python scripts/bench.py --peers .venv-bench/bin/python \
+		$(if $(AUTOGLUON),--autogluon .venv-autogluon/bin/python) $(ARGS)
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -32,4 +33,10 @@ bench: .venv/ready .venv-bench/ready
 .venv-bench/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet ".[bench]"
+	touch $@
+
+# AutoGluon needs an older PyTorch and torchmetrics than cnnlab does.
+.venv-autogluon/ready:
+	$(PYTHON) -m venv .venv-autogluon
+	.venv-autogluon/bin/pip install --quiet autogluon.multimodal==1.6.3 torch==2.10.0 torchvision==0.25.0
 	touch $@

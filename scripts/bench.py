@@ -19,9 +19,11 @@ Timing = tuple[float, str]  # Seconds, and a remark.
 
 
 class Bench:
-    def __init__(self, peer_python: str, data_dir: Path, scratch: Path) -> None:
-        self.peer_python, self.data_dir, self.scratch = peer_python, data_dir, scratch
-        self.photos = data_dir / "weather" / "dataset2"
+    def __init__(self, options: argparse.Namespace, data_dir: Path, scratch: Path) -> None:
+        self.peer_python, self.data_dir, self.scratch = options.peers, data_dir, scratch
+        self.autogluon_python, self.seconds = options.autogluon, options.seconds
+        self.photos = options.photos or data_dir / "weather" / "dataset2"
+        self.data_words = options.data
         self.last_run = scratch
 
     def timed(self, *command: object) -> Timing:
@@ -42,7 +44,9 @@ class Bench:
         return seconds, self.accuracy()
 
     def accuracy(self) -> str:
-        return f"accuracy {self.metrics()['test']['accuracy']:.2%}"
+        """On every test photo, as the peers are scored."""
+        test = self.metrics()["test"]
+        return f"accuracy {test.get('with_overlap', test)['accuracy']:.2%}"
 
     def metrics(self) -> dict:
         return json.loads((self.last_run / "metrics.json").read_text())
@@ -59,9 +63,13 @@ class Bench:
     def peer_epoch(self, script: str, *words: str) -> Timing:
         return float(self.timed(self.peer_python, PEERS / script, self.data_dir, *words)[1]), ""
 
-    def peer_on_photos(self, script: str) -> Timing:
+    def peer_on_photos(self, script: str, *words: object, python: str = "") -> Timing:
         seconds, accuracy = self.timed(
-            self.peer_python, PEERS / script, self.photos, self.last_run / "split.csv"
+            python or self.peer_python,
+            PEERS / script,
+            self.photos,
+            self.last_run / "split.csv",
+            *words,
         )
         return seconds, f"accuracy {float(accuracy):.2%}"
 
@@ -87,7 +95,7 @@ class Bench:
 
     def contests(self) -> dict[str, dict[str, Callable[[], Timing]]]:
         """In each, the first is the one that the others are measured against."""
-        photos = ["data=photos", f"data.path={self.photos}"]
+        photos = ["data=photos", f"data.path={self.photos}", *self.data_words]
         on_gpu = ["experiment=cifar10_94", "trainer.accelerator=cuda"]
 
         def our_prediction() -> Timing:
@@ -96,7 +104,18 @@ class Bench:
                 *CNNLAB, "predict", f"checkpoint={self.last_run}", f"input={self.photos}"
             )
 
+        def autogluon() -> Timing:
+            script, python = "autogluon_photos.py", self.autogluon_python
+            return self.peer_on_photos(script, self.seconds, python=python)
+
         return {
+            "budget": {
+                "cnnlab": lambda: self.ours(*photos, f"budget={self.seconds}s"),
+                "fastai": lambda: self.peer_on_photos("fastai_photos.py", self.seconds),
+                **({"AutoGluon": autogluon} if self.autogluon_python else {}),
+                "cnnlab's default": lambda: self.ours(*photos),
+                "with folds=5": lambda: self.ours(*photos, "folds=5"),
+            },
             "epoch": {
                 "cnnlab": self.our_epoch,
                 "Keras (K)": lambda: self.peer_epoch("keras_cnn3block.py"),
@@ -139,13 +158,17 @@ def main() -> None:
         "contests",
         nargs="*",
         default=["epoch", "photos", "weather", "predict"],
-        help="any of epoch, photos, weather and predict, which are the default; gpu-warm; gpu-cold",
+        help="epoch, photos, weather and predict, the default; budget; gpu-warm; gpu-cold",
     )
     parser.add_argument("--peers", default=sys.executable, help="a Python that has the bench extra")
+    parser.add_argument("--autogluon", help="a Python that has autogluon.multimodal")
+    parser.add_argument("--photos", type=Path, help="a folder, in place of the weather photos")
+    parser.add_argument("--data", nargs="*", default=[], help="words such as data.label_column=")
+    parser.add_argument("--seconds", type=int, default=300, help="for each entrant of budget")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(options.peers, Path(default_data_dir()), Path(scratch))
+        bench = Bench(options, Path(default_data_dir()), Path(scratch))
         for contest in options.contests:
             entrants = bench.contests()[contest]
             rounds = [

@@ -26,7 +26,7 @@ CASES = {
     "speednet": (f"{_MNIST} model=speednet model.width=16 {_STEPS}=300", 0.06),
     "cnn3block": ("data=digits data.val_fraction=0.4 model=cnn3block", 0.02),
     "resnet20": ("data=digits data.val_fraction=0.4 model=resnet20 recipe=sgd epochs=10", 0.05),
-    "probe": ("data=weather data.val_fraction=0.3 data.size=96 model.size=96", 0.0001),
+    "probe": ("data=weather data.val_fraction=0.3 model.size=96 model.head=linear", 0.0001),
     "cifar10": (f"{_CIFAR} model=speednet model.width=16 recipe=sgd {_STEPS}=500", 0.2),
 }
 

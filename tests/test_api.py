@@ -11,6 +11,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 from making import cli, metrics, photo_folder, same_weights, shell, weights
 
 import cnnlab
+from cnnlab.models.classifier import Classifier
 
 LEAVES_NO_TRACE = """
 import ctypes, gc, logging, os, signal, warnings
@@ -115,8 +116,7 @@ def test_embeddings_are_what_the_head_takes(run, photos, request):
     folder = request.getfixturevalue(run)
     model, content = cnnlab.load(folder, precision=32), torch.load(folder / "checkpoints/best.ckpt")
     features = torch.from_numpy(model.embed(photos))
-    head = (content["state_dict"][f"network.head.{name}"] for name in ("weight", "bias"))
-    logits = torch.nn.functional.linear(features, *head)
+    logits = Classifier.load_from_checkpoint(folder).network.head(features)
     confidence = (logits / content["cnnlab"]["blueprint"]["temperature"]).softmax(1).amax(1)
     expected = [answer.confidence for answer in model.predict(photos)]
     assert confidence.tolist() == pytest.approx(expected, abs=1e-4)

@@ -284,7 +284,9 @@ def test_unfreezing_trains_the_backbone(photos, backbone, photo_run):
     name = "network.backbone.conv1.0.weight"
     assert not torch.equal(weights("run")[name], weights(photo_run)[name])
     cli("report", "run")
-    assert rows("run/suspect_labels.csv") == rows(photo_run / "suspect_labels.csv")
+    frozen = ["data=photos", f"data.path={photos}", *backbone, "model.head=linear", "report=false"]
+    cli("train", *frozen, "run_dir=frozen")
+    assert rows("run/suspect_labels.csv") == rows("frozen/suspect_labels.csv")
 
 
 @pytest.mark.parametrize(

@@ -208,7 +208,8 @@ def test_the_default_space_suits_the_recipe_and_spares_fixed_keys(photos):
     assert "recipe.adam_ratio" in muon and "lr" not in muon
     assert "recipe.weight_decay" not in space_of("recipe=residual")
     assert list(space_of("recipe=adam", "loss=focal")) == ["lr", "batch_size"]
-    probe = space_of("data=photos", f"data.path={photos}")
+    assert list(space_of("data=photos", f"data.path={photos}")) == ["model.size", "model.views"]
+    probe = space_of("data=photos", f"data.path={photos}", "model.head=linear")
     assert probe["lr"].startswith("from 1e-05 to 0.01") and "recipe.momentum" not in probe
 
 

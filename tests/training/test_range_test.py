@@ -88,7 +88,9 @@ def test_a_thawing_run_with_no_validation_set():
 
 @pytest.mark.parametrize("more", [[], ["thaw_epoch=1"]], ids=["features", "thawed"])
 def test_a_backbone(photos, backbone, more):
-    search_that_leaves_no_trace("data=photos", f"data.path={photos}", *backbone, "epochs=2", *more)
+    search_that_leaves_no_trace(
+        "data=photos", f"data.path={photos}", *backbone, "epochs=2", "model.head=linear", *more
+    )
 
 
 def test_two_ranks_train_at_the_one_rate(own):

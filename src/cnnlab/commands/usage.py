@@ -22,6 +22,8 @@ COMMANDS = {
         [
             "data=cifar10 model=cnn3block",
             "data=photos data.path=birds",
+            "data=photos data.path=birds budget=5m",
+            "data=photos data.path=birds folds=5 final=true",
             "loss=focal logger=csv callbacks=early_stopping lr=auto",
             "resume=logs/base",
             "-m lr=0.01,0.03 seed=0,1,2",

@@ -4,16 +4,12 @@ from collections.abc import Collection
 
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.space import Choice, Interval, Space
-from cnnlab.errors import UserError
 
 
 def default_space(config: TrainConfig, fixed: Collection[str]) -> Space:
     """It holds the values of `config`, and no key that is `fixed` or would have no effect."""
-    if config.is_closed_form:
-        raise UserError(
-            "The default head is fitted in closed form, so its recipe has nothing to tune. For a"
-            " better model, use cnnlab train with budget=5m. Or tune recipe=unfreeze."
-        )
+    if config.is_closed_form and not config.finetune:
+        return {key: each for key, each in _of_features(config).items() if key not in fixed}
     recipe, space = config.recipe, Space()
     optimizer = "own" if config.optimizer else recipe.optimizer
     is_probe = config.is_probe
@@ -35,6 +31,19 @@ def default_space(config: TrainConfig, fixed: Collection[str]) -> Space:
     if config.choices["loss"] == "cross_entropy" and "loss._target_" not in fixed:
         space["recipe.label_smoothing"] = _holding(recipe.label_smoothing, 0.0, 0.2)
     return {key: dimension for key, dimension in space.items() if key not in fixed}
+
+
+def _of_features(config: TrainConfig) -> Space:
+    """No recipe moves a head that is fitted in closed form, but what the backbone sees does."""
+    size, space = config.model["size"], Space()
+    if size is None:
+        space["model.size"] = Choice(("null", "160", "224", "256", "320"))
+    elif isinstance(size, int):
+        sizes = sorted({min(1024, max(32, size * sixths // 6)) for sixths in (5, 6, 8, 10)})
+        space["model.size"] = Choice(tuple(map(str, sizes)), is_ordered=True)
+    if not isinstance(config.model["views"], list):
+        space["model.views"] = Choice(("1", "2"), is_ordered=True)
+    return space
 
 
 def _around(value: float, below: float, above: float) -> Interval:

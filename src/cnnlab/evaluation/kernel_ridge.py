@@ -49,7 +49,7 @@ def fit_kernel_head(head: KernelHead, train: FeatureSet) -> Tensor:
             yield similarity(products(chunk, points), chunk.square().sum(1), norms) + _BIAS
 
     kernel = similarity(products(points, points), norms, norms) + _BIAS
-    few = slice(_SAMPLE)
+    few = slice(min(count, _SAMPLE))
     penalty = _choose_penalty(
         lambda each: _solve(kernel[few, few], targets[few], each / emphasis[few], folds[few]),
         labels[few],
@@ -83,10 +83,14 @@ def scaling(features: Tensor, blocks: list[FeatureBlock]) -> tuple[Tensor, Tenso
     centre, scales = features.mean(0), []
     spreads = (features - centre).square_().mean(0).sqrt()
     whole = sum(block.share for block in blocks)
-    for block, spread in zip(blocks, spreads.split([b.width for b in blocks]), strict=True):
+    widths = [block.width for block in blocks]
+    for block, mean, spread in zip(
+        blocks, centre.split(widths), spreads.split(widths), strict=True
+    ):
         # A column that hardly varies is mostly rounding, and must not count as much as the others.
         scale = 1 / (spread + 0.1 * spread.mean() + 1e-6) if block.rescaled else spread * 0 + 1
-        scales.append(scale * (block.share / whole) ** 0.5 / ((scale * spread).norm() + 1e-6))
+        scale *= (block.share / whole) ** 0.5 / ((scale * spread).norm() + 1e-6)
+        scales.append(scale * (spread.norm() > 1e-4 * mean.norm()))  # Or a whole block may be.
     return centre, torch.cat(scales)
 
 

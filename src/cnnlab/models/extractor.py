@@ -98,7 +98,7 @@ class Extractor(nn.Module):
         parts = [backbone.forward_head(last).float()]
         for each in maps:
             mean = each.mean((2, 3), keepdim=True)
-            parts += [mean, ((each - mean).square().mean((2, 3)) + 1e-8).sqrt()]
+            parts += [mean, (each - mean).square().mean((2, 3)).clamp(min=1e-8).sqrt()]
         return torch.cat([part.flatten(1) for part in parts + list(map(_quarters, maps[-2:]))], 1)
 
     def _add_stages(self, last: int) -> None:

@@ -4,6 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.setting import as_list
 from cnnlab.config.stored import with_defaults
@@ -48,7 +50,7 @@ def read_lineage(
             }
             test = splits.test
             is_fair = (own.sides_of(test.content_digests()) == "test") & ~splits.overlapping
-            is_fair &= [digest not in tested for digest in test.content_digests().tolist()]
+            is_fair &= ~np.isin(test.content_digests(), list(tested))
             tested |= set(test.content_digests()[is_fair].tolist())
             found.append(
                 replace(splits, train=sides["train"], val=sides["val"], test=test[is_fair])

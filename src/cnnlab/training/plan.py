@@ -82,7 +82,8 @@ def for_fine_tuning(request: Request) -> Request:
     paths = request.values("finetune")
     blueprints = [each.blueprint for each in open_checkpoints(paths)] if all(paths) else []
     if {each.network for each in blueprints} != {"pretrained"}:
-        return request.adding("recipe=finetune")
+        is_mnist_c = request.values("data") == ["mnist_c"] and not request.value("data.sequential")
+        return request.adding("recipe=adapt" if is_mnist_c else "recipe=finetune")
     # On a pretrained backbone, the rate of `finetune` ends below training the head alone. No one
     # rate suits several, and training them all would take many times as long as making them did.
     has_several = any(isinstance(each.options["name"], list) for each in blueprints)

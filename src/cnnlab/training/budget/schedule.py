@@ -21,7 +21,7 @@ from cnnlab.training.short_runs import ShortRuns
 from cnnlab.training.state import Run
 
 MOST_EPOCHS = 300
-_TIMED_SHARE, _LONGEST_TIMING = 0.03, 30  # Of the budget, and in seconds.
+_TIMED_SHARE, _LONGEST_TIMING = 0.03, 15  # Of the budget, and in seconds.
 _SLACK = 0.97  # A schedule that is cut short loses more than one that ends early.
 _FOR_THE_RANGE_TEST = 0.25
 _SECONDS_FOR_A_REPORT = 2.5
@@ -58,8 +58,8 @@ def fit_schedule(
     budget, stages = seconds_in(config.budget), max(1, len(data.stages))
     step = _step_seconds(run, classifier, features, 4)
     steps = int(all_gather(min(_LONGEST_TIMING, _TIMED_SHARE * budget) / step)[0])
-    if steps > 6:
-        step = _step_seconds(run, classifier, features, min(steps, 2000))
+    if min(steps, 3 * _batches(run)) > 6:
+        step = _step_seconds(run, classifier, features, min(steps, 3 * _batches(run)))
     image = _scoring_seconds(run, classifier, features)
     stored = sum(tensor.nbytes for tensor in classifier.state_dict().values())
     learning = sum(each.nbytes for each in classifier.parameters() if each.requires_grad)
@@ -72,7 +72,7 @@ def fit_schedule(
     left = (budget - run.seconds() - ending * runs) * _SLACK / runs / stages
     left *= 1 - _FOR_THE_RANGE_TEST * (config.lr == "auto")
 
-    whole = len(batch_starts(len(data.members(0, run.epochs)), config.batch_size))
+    whole = _batches(run)
     fitting = left / (whole * step + between)
     # Few epochs are each cut short, as a whole one more or less would miss the time by much.
     epochs = min(most_epochs, max(1, math.ceil(fitting) if fitting < 30 else round(fitting)))
@@ -91,6 +91,10 @@ def fit_schedule(
         said = f"The budget of {config.budget} is spent before training, so it trains two steps."
     console.print(said)
     run.record.budget = {"seconds": budget, "notes": [said], "tried": []}
+
+
+def _batches(run: Run) -> int:
+    return len(batch_starts(len(run.data.members(0, run.epochs)), run.config.batch_size))
 
 
 def _step_seconds(run: Run, classifier: Classifier, features: Features, steps: int) -> float:
