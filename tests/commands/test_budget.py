@@ -114,6 +114,11 @@ def test_a_partner_has_learnt_and_the_frozen_copy_has_not(committee):
     assert blend["network.head.weight"][:, 0].any()
 
 
+def test_a_blend_can_be_made_final(committee):
+    run = cnnlab.train(config=committee[1] / "config.yaml", final=True, report=False)
+    assert run.metrics["counts"]["train"] == 90 and run.metrics["cv"]["accuracy"] > 0.9
+
+
 def test_time_that_is_left_goes_into_fine_tuning(backbone):
     photo_folder("set", {"red": 60, "green": 60})
     words = ["data=photos", "data.path=set", "data.val_fraction=0.5", "folds=false", *backbone]
@@ -141,6 +146,7 @@ def test_ctrl_c_leaves_a_finished_model_and_only_weights_on_disk_are_used(photos
     assert process.returncode == 130 and "The best model that it had finished is in" in printed
     assert metrics("run")["budget"]["winner"] == [f"{DEFAULT_BACKBONE} at 192 (apache-2.0)"]
     assert len(rows("run/predictions.csv")) == metrics("run")["counts"]["test"]
+    assert stored("run")["report"] and "not yet spent" in Path("run/status.json").read_text()
     cli("report", "run")
 
 
@@ -173,3 +179,5 @@ def test_a_slow_spell_ends_the_schedule_at_a_step_that_the_config_repeats(monkey
     cnnlab.train(model="mnist_cnn", budget="60s", report=False, run_dir="run", callbacks=slowing)
     assert stored("run")["stop_step"] == 16 and metrics("run")["history"][-1]["val_loss"]
     assert repeats("run")
+    cli("train", "config=run/config.yaml", "epochs=3", "run_dir=longer")
+    assert len(metrics("longer")["history"]) == 3

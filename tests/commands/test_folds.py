@@ -43,6 +43,7 @@ def test_every_photo_is_answered_once_and_the_report_rests_on_that(photos, backb
     assert "Cross-validated accuracy" in printed
     page = Path("run/report.html").read_text()
     assert "Results out of fold" in page
+    assert f"macro mean</td><td>{found['cv']['macro']['precision']:.1%}" in page
     cli("report", "run")
     assert Path("run/report.html").read_text().count("<img") == page.count("<img")
 
@@ -92,6 +93,7 @@ def test_a_final_model_learns_every_photo_and_says_where_its_score_is_from(
     photo_folder("new", {"red": 6, "green": 6, "blue": 6}, seed=9)
     assert cnnlab.evaluate("run", "data.path=new").metrics["test"]["accuracy"] > 0.8
     cli("train", "finetune=run", "data.path=new", "epochs=1", "report=false")
+    assert "n/a" in cli("compare", "run")
     cli("report", "run")
     cli("train", "resume=run")
     assert metrics("run")["cv"] == found["cv"]
@@ -131,6 +133,19 @@ def test_a_run_that_stops_after_its_folds_resumes_without_repeating_them():
     assert metrics("run")["cv"] == whole.metrics["cv"]
     assert whole.metrics["cv"]["images"] == 1797 - whole.metrics["counts"]["test"]
     assert same_weights(weights("run"), weights(whole.folder))
+    assert "Fold 2/2" in cli("train", "resume=run", "epochs=4")
+    assert metrics("run")["cv"]["accuracy"] > whole.metrics["cv"]["accuracy"]
+
+
+def test_a_fine_tuned_model_can_be_final(photo_run):
+    photo_folder("new", {"red": 6, "green": 6}, seed=9)
+    run = cnnlab.train("data.path=new", finetune=photo_run, folds=2, final=True, epochs=1)
+    assert run.metrics["source_test"] and "cross-validated" in repr(run)
+
+
+def test_a_search_on_few_photos_scores_its_winner(photos, backbone):
+    cli("tune", "data=photos", f"data.path={photos}", *backbone, "trials=2", "run_dir=search")
+    assert metrics("search/winner")["cv"] is None
 
 
 def test_folds_and_a_budget_work_on_two_ranks(photos):

@@ -32,6 +32,12 @@ _SPOILERS: dict[str, tuple[Spoiler, str, list[float]]] = {
 }
 
 
+def count_spoiled(test_images: int) -> int:
+    """How many images `measure_robustness` scores."""
+    passes = 1 + sum(len(levels) for _, _, levels in _SPOILERS.values())
+    return passes * min(test_images, MOST_IMAGES)
+
+
 def measure_robustness(ensemble: Ensemble, test: ImageSet, hardware: Hardware) -> Robustness:
     images = test.spread(MOST_IMAGES)
 

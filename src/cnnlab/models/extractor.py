@@ -1,7 +1,7 @@
 """One timm backbone, with its own input size and normalisation: from images to features."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import timm
 import torch
@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from cnnlab.config.data import sides_of
 from cnnlab.errors import UserError
-from cnnlab.models.folding import quickest_form
+from cnnlab.models.folding import forget_folded, quickest_form
 from cnnlab.models.kernel_head import FeatureBlock
 from cnnlab.models.layers import Shape
 from cnnlab.models.weights import backbone_settings, with_weights
@@ -75,6 +75,10 @@ class Extractor(nn.Module):
         blocks = getattr(self.backbone, "blocks", []) if self.working_pixels <= 256**2 else []
         layers = (getattr(block, "attn", None) for block in blocks)
         return [layer for layer in layers if type(layer) is Attention]
+
+    def train(self, mode: bool = True) -> Self:
+        forget_folded(self.backbone)  # Compiled steps pass it by.
+        return super().train(mode)
 
     def embed(self, images: Tensor) -> Tensor:
         if self.views == 1:

@@ -47,13 +47,18 @@ def quickest_form(backbone: nn.Module, images: Tensor) -> nn.Module:
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else images.dtype
     norms = (each for each in backbone.modules() if isinstance(each, nn.BatchNorm2d))
     if torch.is_grad_enabled() or any(norm.training for norm in norms) or not _has_kernels(dtype):
-        _folded.pop(backbone, None)  # A fused optimiser's step leaves no mark on the weights.
+        forget_folded(backbone)
         return backbone
     tensors = itertools.chain(backbone.parameters(), backbone.buffers())
     state = dtype, [(each.data_ptr(), each._version) for each in tensors]
     if _folded.get(backbone, [None])[0] != state:
         _folded[backbone] = state, _fold(backbone, dtype)
     return _folded[backbone][1]
+
+
+def forget_folded(backbone: nn.Module) -> None:
+    """For when it may have trained: a fused optimiser's step leaves no mark on the weights."""
+    _folded.pop(backbone, None)
 
 
 def _has_kernels(dtype: torch.dtype) -> bool:

@@ -23,6 +23,7 @@ from cnnlab.runs.migrations import migrate_config, migrate_metrics
 from cnnlab.spreadsheet import csv_text
 
 EVENT_FILES = "events.out.tfevents.*.cnnlab"
+BUDGET_NOT_SPENT = "This is the best model so far, and the budget was not yet spent."
 _OUTPUTS = (
     *("config.yaml", "metrics.json", "status.json", "predictions.csv", "val_predictions.csv"),
     *("split.csv", "suspect_labels.csv", "report.html", "figures", "checkpoints", "hparams.yaml"),

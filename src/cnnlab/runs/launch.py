@@ -28,8 +28,11 @@ class RunResult:
         return cls(folder.path, folder.read_json("metrics.json"))
 
     def __repr__(self) -> str:
-        score = f", test accuracy {self.metrics['test']['accuracy']:.2%}" if self.metrics else ""
-        return f"RunResult({str(self.folder)!r}{score})"
+        if not self.metrics:
+            return f"RunResult({str(self.folder)!r})"
+        kind = "test" if self.metrics["counts"]["test"] else "cross-validated"
+        accuracy = self.metrics["test"]["accuracy"]
+        return f"RunResult({str(self.folder)!r}, {kind} accuracy {accuracy:.2%})"
 
 
 def launch(

@@ -39,7 +39,7 @@ class Run:
         return {
             "val_accuracy": val.get("accuracy"),
             "val_loss": val.get("loss"),
-            "test_accuracy": self.metrics.test.accuracy,
+            "test_accuracy": self.metrics.test.accuracy if self.metrics.counts["test"] else None,
             "seconds": self.metrics.seconds["total"],
         }
 

@@ -56,13 +56,18 @@ def cross_validate(
     file = run.folder.path / ".cnnlab" / "folds.pt"
     stored = torch.load(file, weights_only=True) if file.exists() else {}
     if stored.get("fingerprint") != run.record.fingerprint:
+        if run.resumed and run.config.folds == "auto" and not run.config.final:
+            return None  # It began without, as a trial of a search does.
         if run.resumed:
             raise UserError(
                 f"{file} is missing, so the run cannot go on. Repeat it with"
                 f" config={run.folder.path / 'config.yaml'}"
             )
         folds = torch.from_numpy(folds_of(pool, count, run.data.split_seed))
-        stored = {"fingerprint": run.record.fingerprint, "folds": folds, "answers": {}}
+        stored = {"fingerprint": run.record.fingerprint, "folds": folds}
+    schedule = repr([run.config.epochs, run.config.callbacks, run.config.trainer.extra])
+    if stored.get("schedule") != schedule:  # Resumed for more epochs, it is another model.
+        stored |= {"schedule": schedule, "answers": {}}
     folds, answers = stored["folds"].numpy(), stored["answers"]
     is_scored = folds != NEVER_HELD_OUT
     if not is_scored.any():

@@ -48,7 +48,8 @@ def train_inner(
 ) -> tuple[Run, PlainClassifier]:
     """A new run on these splits, with no loggers or scores, and its best model, uncalibrated."""
     discard(folder, hardware)
-    config = replace(config, run_dir=str(folder.path), resume=None, folds="auto", final=False)
+    config = replace(config, run_dir=str(folder.path), resume=None, folds="auto")
+    config = replace(config, final=config.final and not len(splits.test))
     run = prepare_run(config, folder, hardware, time.perf_counter(), splits=splits)
     callbacks = build_callbacks(config, folder)
     classifier = build_classifier(run, callbacks)

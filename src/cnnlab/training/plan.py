@@ -37,7 +37,7 @@ def new_config(composed: Node, request: Request) -> TrainConfig:
     config = from_plain(TrainConfig, composed)
     if config.finetune is not None:
         config = _fine_tuning(config, composed, request)
-    elif config.budget and config.head and "model.name" in request.keys:
+    elif config.is_search and "model.name" in request.keys:
         # A list is never taken for the default, which leaves the search a free hand.
         config = replace(config, model=config.model | {"name": as_list(config.model["name"])})
     has_own_epochs = request.keys & {"epochs", "experiment"} or request.config_dir
@@ -86,7 +86,7 @@ def for_fine_tuning(request: Request) -> Request:
         return request.adding("recipe=adapt" if is_mnist_c else "recipe=finetune")
     # On a pretrained backbone, the rate of `finetune` ends below training the head alone. No one
     # rate suits several, and training them all would take many times as long as making them did.
-    has_several = any(isinstance(each.options["name"], list) for each in blueprints)
+    has_several = any(len(as_list(each.options["name"])) > 1 for each in blueprints)
     return request.adding("recipe=probe" if has_several else "recipe=unfreeze")
 
 
@@ -94,7 +94,13 @@ def _amended(file: Path, request: Request, run_dir: str | None) -> TrainConfig:
     stored = read_config(file / "config.yaml" if file.is_dir() else file)
     if stored["command"] != TrainConfig.command:
         raise UserError(f"{file} does not come from a training run.")
-    config = from_plain(TrainConfig, amend(stored | {"run_dir": run_dir, "trust": []}, request))
+    anew: Node = {"run_dir": run_dir, "trust": []}
+    # A budget stores these two, and they must not undo what the user now asks for.
+    if request.value("final") and stored.get("folds") is False:
+        anew["folds"] = "auto"
+    if request.keys & {"epochs", "budget"} and request.value("epochs") != stored.get("epochs"):
+        anew["stop_step"] = None
+    config = from_plain(TrainConfig, amend(stored | anew, request))
     # A group that was typed anew is the user's own, and the stored one does not run.
     replaced = request.keys & {"logger", "callbacks"}
     refuse_foreign_code({k: v for k, v in stored.items() if k not in replaced}, config.trust, file)

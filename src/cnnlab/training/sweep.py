@@ -16,7 +16,7 @@ from cnnlab.config.request import Request
 from cnnlab.console import console
 from cnnlab.devices import ranks
 from cnnlab.errors import UserError
-from cnnlab.runs.folder import Busy, RunFolder
+from cnnlab.runs.folder import BUDGET_NOT_SPENT, Busy, RunFolder
 from cnnlab.training.inputs import forget_inputs
 from cnnlab.training.naming import short_hash
 from cnnlab.training.plan import new_config
@@ -60,7 +60,8 @@ def _trial(request: Request, composed: DictConfig) -> str:
         config = new_config(resolved(composed, job.runtime.choices, request), request)
         folder = trial_folder(home, label, config)
         outcome = f"{folder.state} earlier"
-        if folder.state not in ("finished", "diverged"):
+        was_cut_short = folder.read_json("status.json").get("reason") == BUDGET_NOT_SPENT
+        if was_cut_short or folder.state not in ("finished", "diverged"):
             in_parallel = "Joblib" in job.launcher._target_  # It shares out the threads itself.
             if in_parallel and len(ranks.local_devices(config.trainer)) > 1:
                 raise UserError(

@@ -50,6 +50,8 @@ def run_trial(config: TrainConfig, folder: RunFolder, extras: Extras) -> RunResu
     if not has_begun:  # A trial that failed to start has left only its status.
         (folder.path / "status.json").unlink(missing_ok=True)
     here = str(folder.path)
+    if has_begun and config.budget and not config.is_search:  # Its schedule may be fitted already.
+        config = replace(from_plain(TrainConfig, folder.read_config()), trust=config.trust)
     config = replace(config, run_dir=here, resume=here if has_begun else None)
     check_input_files(config)
     with quietly():

@@ -19,6 +19,7 @@ from cnnlab.devices.hardware import Hardware
 from cnnlab.evaluation import kernel_ridge
 from cnnlab.evaluation.predicting import batches_of
 from cnnlab.evaluation.probe import FOLDS, MOST_FITTED
+from cnnlab.models.freezing import weighted_layers
 from cnnlab.models.kernel_head import FeatureBlock, KernelHead
 from cnnlab.models.plain import PlainClassifier
 from cnnlab.models.pretrained import extractors_of
@@ -47,6 +48,7 @@ class _Backbone:
     loading_seconds: float
     blocks: list[FeatureBlock]
     bytes: int
+    layers: int
 
 
 class Bench:
@@ -68,6 +70,9 @@ class Bench:
     def knows(self, name: str) -> bool:
         return name in self._backbones
 
+    def count_layers(self, name: str) -> int:
+        return self._backbones[name].layers
+
     def measure(self, member: Member) -> None:
         """Load the backbone and time it on a few photos."""
         started = time.perf_counter()
@@ -85,7 +90,9 @@ class Bench:
         seconds = (time.perf_counter() - started) / len(images) / member.pixels
         (extractor,) = extractors_of(classifier.network)
         size = sum(weight.nbytes for weight in extractor.parameters())
-        self._backbones[member.name] = _Backbone(seconds, loading, extractor.blocks, size)
+        self._backbones[member.name] = _Backbone(
+            seconds, loading, extractor.blocks, size, len(weighted_layers(extractor))
+        )
 
     def extract(self, member: Member, until: float) -> None:
         """Compute its features, or raise `OutOfTime` as soon as the clock passes `until`."""
@@ -171,6 +178,7 @@ class Bench:
             known.loading_seconds * ratio**0.5,
             known.blocks,
             round(known.bytes * ratio),
+            known.layers,
         )
 
     def _judged(self, member: Member) -> FeatureSet:

@@ -41,12 +41,14 @@ def train_partner(
     config: TrainConfig,
     member: Member,
     seconds: float,
+    freeze: int | None,
     committee_logits: Tensor,
     splits: Splits,
     hardware: Hardware,
 ) -> Partner:
     """`config` has it as its first backbone. It stays trained where that config's run looks."""
-    settings: Node = {"lr": _RATES[member.name]} if member.name in _RATES else {}
+    settings: Node = {"freeze": freeze}
+    settings |= {"lr": _RATES[member.name]} if member.name in _RATES else {}
     timed = replace(partner_config(config, settings), budget=f"{seconds:.1f}s")
     folder = inner_folder(config, "partner")
     run, model = train_inner(timed, folder, splits, hardware, _MOST_EPOCHS)
@@ -60,9 +62,10 @@ def train_partner(
     sharpness = 1 / fit_temperature(own, labels)
     blends = [share * sharpness * own + (1 - share) * committee_logits for share in _SHARES]
     losses = [functional.cross_entropy(b / fit_temperature(b, labels), labels) for b in blends]
-    best = int(torch.stack(losses).argmin())
-    weights = [round(_SHARES[best] * sharpness, 4), 1 - _SHARES[best]]
-    accuracies = (
-        float((a.argmax(1) == labels).float().mean()) for a in (own, blends[best], blends[0])
+    hits = [float((answers.argmax(1) == labels).float().mean()) for answers in (*blends, own)]
+    best = min(
+        (n for n in range(len(blends)) if hits[n] >= hits[0]), key=lambda n: float(losses[n])
     )
-    return Partner(member, {"weights": weights, "settings": settings}, *accuracies)
+    weights = [round(_SHARES[best] * sharpness, 4), 1 - _SHARES[best]]
+    node = {"weights": weights, "settings": settings}
+    return Partner(member, node, hits[-1], hits[best], hits[0])

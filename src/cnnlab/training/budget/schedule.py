@@ -9,11 +9,14 @@ import torch
 from lightning.pytorch import Callback
 
 from cnnlab.config.duration import seconds_in
+from cnnlab.config.schema import TrainConfig
 from cnnlab.console import console
 from cnnlab.data.batches import batch_starts
+from cnnlab.data.images import Splits
 from cnnlab.devices.ranks import all_gather
 from cnnlab.errors import plural
 from cnnlab.evaluation.predicting import predict_set
+from cnnlab.evaluation.robustness import count_spoiled
 from cnnlab.inference.ensemble import Ensemble
 from cnnlab.models.classifier import Classifier
 from cnnlab.training.features import Features
@@ -65,10 +68,10 @@ def fit_schedule(
     learning = sum(each.nbytes for each in classifier.parameters() if each.requires_grad)
     between = _SECONDS_AN_EPOCH + _SECONDS_A_STORED_BYTE * (2 * stored + 2 * learning)
     between += image * len(data.splits.val)
-    ending = between
+    ending = between - is_scored * image * len(data.splits.val)
     if is_scored:
-        views = {False: 1, True: 3, "full": 6}[config.tta or False] * (1 + 16 * config.robustness)
-        ending += image * views * len(data.splits.test) + _SECONDS_FOR_A_REPORT * config.report
+        ending += image * images_to_score(config, data.splits)
+        ending += _SECONDS_FOR_A_REPORT * config.report
     left = (budget - run.seconds() - ending * runs) * _SLACK / runs / stages
     left *= 1 - _FOR_THE_RANGE_TEST * (config.lr == "auto")
 
@@ -91,6 +94,13 @@ def fit_schedule(
         said = f"The budget of {config.budget} is spent before training, so it trains two steps."
     console.print(said)
     run.record.budget = {"seconds": budget, "notes": [said], "tried": []}
+
+
+def images_to_score(config: TrainConfig, splits: Splits, on_features: bool = False) -> int:
+    """How many images pass through the network once training is over."""
+    views = {True: 3, "full": 6}.get(config.tta, 1)
+    count = 0 if on_features and views == 1 else len(splits.val) + len(splits.test)
+    return views * (count + config.robustness * count_spoiled(len(splits.test)))
 
 
 def _batches(run: Run) -> int:

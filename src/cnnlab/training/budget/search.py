@@ -12,12 +12,13 @@ from cnnlab.config.setting import as_list
 from cnnlab.console import console
 from cnnlab.data.module import ImageData
 from cnnlab.devices.hardware import Hardware
-from cnnlab.errors import plural
+from cnnlab.errors import UserError, plural
 from cnnlab.models.weights import backbone_settings, fetch_within, licence_of
 from cnnlab.runs.metrics import Budget, Tried
 from cnnlab.training.budget import ladder, partner
 from cnnlab.training.budget.bench import Bench, OutOfTime, Score
 from cnnlab.training.budget.ladder import Member
+from cnnlab.training.budget.schedule import images_to_score
 from cnnlab.training.cross_validation import count_folds
 
 Hold = Callable[[TrainConfig, Budget], None]  # Makes a config's model the run's.
@@ -82,6 +83,8 @@ class Search:
             names = as_list(model["name"])
             own = [model["size"] or backbone_settings(name).input_size[1] for name in names]
             sizes = model["size"] if isinstance(model["size"], list) else own
+            if len(sizes) != len(names):
+                raise UserError("With budget=, model.size is one side for each backbone.")
             first, later = ladder.ladder_of(list(map(Member, names, sizes)), not model["size"])
         else:
             first, later = ladder.open_ladder()
@@ -112,14 +115,9 @@ class Search:
         kept = self._epoch_seconds(self.members[0]) * partner.ENOUGH_EPOCHS * self._may_tune()
         plan = ladder.climb(plan, filter(is_open, self._later), lambda m: self._fits(m, kept))
         new = [member for member in plan if member not in self.members]
+        seated = {member.name for member in self.members}
         # A larger size can wait, as another backbone gains more.
-        return min(
-            new,
-            key=lambda member: (
-                self._bench.knows(member.name) and any(m.name == member.name for m in self.members)
-            ),
-            default=None,
-        )
+        return min(new, key=lambda member: member.name in seated, default=None)
 
     def _has_weights(self, member: Member) -> bool:
         wait = _FOR_A_DOWNLOAD * self._left() if self.members else 0.5 * self._left()
@@ -138,6 +136,11 @@ class Search:
         except OutOfTime:
             self._given_up.add(member.name)
             return self._say(f"{member} was given up, as the machine had slowed down.")
+        except UserError as error:  # Such as a size that the backbone does not take.
+            if not self.members:
+                raise
+            self._given_up.add(member)
+            return self._say(f"{member} was given up: {error}")
         score = self._bench.score(wider)
         is_kept = not self._score or self._folds or score.loss < _TOLERATED_LOSS * self._score.loss
         self._note(
@@ -158,39 +161,43 @@ class Search:
         return not self._folds and len(self.data.splits.val) >= partner.FEWEST_TO_VALIDATE
 
     def _try_partner(self) -> None:
-        bench, started = self._bench, time.perf_counter()
-        candidates = [Member(ladder.CONVNEXT, 192), self._first[0]]
-        for member in candidates if self._may_tune() else []:
-            if not bench.knows(member.name):
-                continue
-            everyone = [member._replace(size=member.size + 1), *self.members]  # Its features anew.
-            seconds = self._left() - self._finishing(everyone) - bench.head_seconds(self.members)
-            seconds -= bench.extraction_seconds(everyone) + 2 * bench.photo_seconds([member]) * len(
-                self.data.splits.val
-            )
-            needed = (
-                partner.FEWEST_EPOCHS if member is candidates[-1] else 2 * partner.ENOUGH_EPOCHS
-            )
-            if seconds > needed * self._epoch_seconds(member) + 5:
-                break
-        else:
-            return
-        console.print(f"Fine-tuning {member} for up to {seconds:.0f} s")
         self._hold_if_due()
-        seconds -= time.perf_counter() - started
-        config, logits = self._with([member, *self.members]), bench.validation_logits(self.members)
-        found = partner.train_partner(
-            config, member, seconds, logits, self.data.splits, self.hardware
+        wishes = {
+            Member(ladder.CONVNEXT, 192): 2 * partner.ENOUGH_EPOCHS,
+            self._first[0]: partner.FEWEST_EPOCHS,
+        }
+        fitting = (m for m, epochs in wishes.items() if self._epochs_to_tune(m) > epochs)
+        if not self._may_tune() or not (member := next(fitting, None)):
+            return
+        started, everyone = time.perf_counter(), [member, *self.members]
+        epochs = self._epochs_to_tune(member)
+        # The early layers are the dearest to train, and gain least from a few epochs.
+        freeze = (
+            self._bench.count_layers(member.name) // 3 if epochs < partner.ENOUGH_EPOCHS else None
         )
-        what = f"with {member} fine-tuned for {plural(found.node['settings']['epochs'], 'epoch')}"
+        console.print(f"Fine-tuning {member}")
+        logits = self._bench.validation_logits(self.members)
+        seconds = epochs * self._epoch_seconds(member)
+        found = partner.train_partner(
+            self._with(everyone), member, seconds, freeze, logits, self.data.splits, self.hardware
+        )
         self._partner = found if found.helps else None
+        trained = plural(found.node["settings"]["epochs"], "epoch")
+        what = f"with {'the last stages of ' * bool(freeze)}{member} fine-tuned for {trained}"
         scored = (
             f"{len(logits):,} validation photos, where it alone has {found.accuracy:.1%} and the"
             f" others {found.committee_accuracy:.1%}"
         )
-        self._add_row(
-            what, [member, *self.members], found.blended_accuracy, scored, found.helps, started
-        )
+        self._add_row(what, everyone, found.blended_accuracy, scored, found.helps, started)
+
+    def _epochs_to_tune(self, member: Member) -> float:
+        """How many fit, with time left to weigh it, compute its features anew and finish."""
+        if not self._bench.knows(member.name):
+            return 0
+        images = self._bench.photos + 2 * len(self.data.splits.val)
+        after = 1 + images * self._bench.photo_seconds([member])
+        after += self._bench.head_seconds(self.members) + self._finishing([member, *self.members])
+        return (self._left() - after) / self._epoch_seconds(member)
 
     def _note(
         self, what: str, members: list[Member], score: Score, is_kept: object, started: float
@@ -231,11 +238,10 @@ class Search:
     def _hold_if_due(self, at_once: bool = False) -> None:
         started, needed = time.perf_counter(), self._finishing(self.members)
         is_due = at_once or (
-            started - self._held_at > _WORK_BETWEEN_HOLDS * needed > 0
-            and self._left() > _WORK_BETWEEN_HOLDS * needed
+            min(started - self._held_at, self._left()) > _WORK_BETWEEN_HOLDS * needed
         )
         if is_due and self._left() > 2 * needed:
-            self.hold(replace(self._winner(), report=False), self._summary())
+            self.hold(self._winner(), self._summary())
             self._held_at = time.perf_counter()
             self._slowness = max(1, self._slowness * (self._held_at - started) / needed)
 
@@ -243,7 +249,9 @@ class Search:
         return self.started + self._seconds - time.perf_counter()
 
     def _finishing(self, members: list[Member]) -> float:
-        return self._slowness * self._bench.finishing_seconds(members, self._folds)
+        scoring = images_to_score(self.config, self.data.splits, on_features=True)
+        seconds = self._bench.finishing_seconds(members, self._folds)
+        return self._slowness * seconds + scoring * self._bench.photo_seconds(members)
 
     def _fits(self, members: list[Member], kept: float = 0) -> bool:
         return (

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from cnnlab.config.duration import seconds_in
+from cnnlab.config.plain import to_plain
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.variants import with_shipped
 from cnnlab.console import console, quietly
@@ -14,8 +15,9 @@ from cnnlab.devices.hardware import Hardware
 from cnnlab.devices.ranks import own_hardware
 from cnnlab.errors import UserError
 from cnnlab.evaluation.assessment import describe_data
+from cnnlab.models.input_size import with_input_size
 from cnnlab.report.terminal import print_data
-from cnnlab.runs.folder import EVENT_FILES, RunFolder
+from cnnlab.runs.folder import BUDGET_NOT_SPENT, EVENT_FILES, RunFolder
 from cnnlab.runs.metrics import Budget
 from cnnlab.training.budget.search import Search, names_backbones
 from cnnlab.training.extras import Extras
@@ -35,7 +37,7 @@ def spend(config: TrainConfig, home: RunFolder, extras: Extras, train: Train) ->
             "budget= searches on one device. Leave out trainer.devices, or name a recipe, such as"
             " recipe=unfreeze, whose schedule it then fits."
         )
-    sized = _with_photo_size(config, hardware)
+    sized = with_input_size(_with_photo_size(config, hardware))
     data = read_data(sized, None, extras.cache)
     print_data(describe_data(data.splits))
     data.model_arguments()  # Refuses a set that cannot be trained on, before any work.
@@ -47,7 +49,11 @@ def spend(config: TrainConfig, home: RunFolder, extras: Extras, train: Train) ->
         discard(draft, hardware)
         draft.path.mkdir(parents=True)
         with quietly():
-            train(winner, draft, replace(own, budget=summary))
+            quick = winner if is_last else replace(winner, report=False, robustness=False)
+            train(quick, draft, replace(own, budget=summary))
+        if not is_last:
+            draft.write_config(to_plain(winner))
+            draft.set_state("finished", BUDGET_NOT_SPENT)
         _move(draft, home)
 
     try:
