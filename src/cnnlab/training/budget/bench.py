@@ -160,7 +160,7 @@ class Bench:
         landmarks = min(len(self._data.splits.train), kernel_ridge.MOST_LANDMARKS)
         size = sum(each.bytes for each in backbones) + 2 * landmarks * self._width(members)
         loading = 1.5 * sum(each.loading_seconds for each in backbones)
-        heads = (2 + folds) * self.head_seconds(members)  # An epoch takes about as long as a fit.
+        heads = (1.3 + folds) * self.head_seconds(members)  # With the answers for its scores.
         return 2.5 + loading + heads + 1e-8 * size + 30 * self.photo_seconds(members)
 
     def _width(self, members: list[Member]) -> int:

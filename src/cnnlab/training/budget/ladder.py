@@ -27,14 +27,22 @@ CONVNEXT, _EFFICIENTNET = "convnext_tiny.fb_in22k", "tf_efficientnetv2_s.in21k"
 USUAL_COSTS = {DEFAULT_BACKBONE: 1, _DINO: 5, CONVNEXT: 4, _EFFICIENTNET: 3, _LARGE_DINO: 17}
 _FIRST = [
     Member(DEFAULT_BACKBONE, 192),
-    *(Member(_DINO, 84), Member(_DINO, 112), Member(CONVNEXT, 128)),
-    *(Member(_DINO, 168), Member(CONVNEXT, 192), Member(_EFFICIENTNET, 192)),
-    *(Member(DEFAULT_BACKBONE, 192, 2), Member(_LARGE_DINO, 168)),
+    *(Member(_DINO, size) for size in (84, 98, 112)),
+    Member(CONVNEXT, 128),
+    *(Member(_DINO, size) for size in (126, 140, 154, 168)),
+    *(Member(CONVNEXT, 160), Member(CONVNEXT, 192)),
+    *(Member(_EFFICIENTNET, 160), Member(_EFFICIENTNET, 192)),
+    Member(DEFAULT_BACKBONE, 192, 2),
+    *(Member(_LARGE_DINO, size) for size in (126, 140, 154, 168)),
 ]
 _LATER = [  # These gain less than fine-tuning does.
     *(Member(DEFAULT_BACKBONE, 256, 2), Member(_DINO, 224), Member(_EFFICIENTNET, 256, 2)),
     *(Member(CONVNEXT, 224, 2), Member(_DINO, 224, 2), Member(_LARGE_DINO, 224)),
     *(Member(_LARGE_DINO, 224, 2), Member(_DINO, 336, 2), Member(_LARGE_DINO, 336, 2)),
+]
+FILLERS = [  # For the last of the time.
+    *(Member(name, size) for name in (CONVNEXT, _EFFICIENTNET) for size in (64, 96, 128)),
+    *(Member(_LARGE_DINO, size) for size in (70, 84, 98, 112)),
 ]
 
 

@@ -85,13 +85,13 @@ def fit_schedule(
     trainer = replace(config.trainer, extra=config.trainer.extra | limit)
     run.reconfigure(replace(config, budget=None, epochs=epochs, trainer=trainer))
     part = f" of {batches:,} of the {whole:,} batches" if limit else ""
-    said = f"The budget of {config.budget} has room for {plural(epochs, 'epoch')}{part}."
+    said = f"There is time for {plural(epochs, 'epoch')}{part}."
     if fitting > most_epochs:
-        said = f"The budget of {config.budget} has room for more than {epochs} epochs, the most."
+        said = f"It trains for {epochs} epochs, the most, and so will end early."
     if left > between:
         run.deadline = run.started + budget - ending - between
     else:
-        said = f"The budget of {config.budget} is spent before training, so it trains two steps."
+        said = "The budget is spent before training begins, so it trains for two steps."
     console.print(said)
     run.record.budget = {"seconds": budget, "notes": [said], "tried": []}
 

@@ -23,6 +23,7 @@ from cnnlab.training.cross_validation import count_folds
 
 Hold = Callable[[TrainConfig, Budget], None]  # Makes a config's model the run's.
 _TOLERATED_LOSS = 1.01  # One more backbone nearly always helps, so noise must not turn it down.
+_STEPS_OF_THE_HEAD = 4
 _FOR_A_DOWNLOAD = 0.3  # Of the time that is left.
 _WORK_BETWEEN_HOLDS = 8  # Times the time that holding a model takes.
 
@@ -65,14 +66,11 @@ class Search:
         """The winner, or None if there are no weights to be had."""
         if not self._begin():
             return None
-        while member := self._next_member():
-            if self._bench.knows(member.name):
-                self._try(member)
-                self._hold_if_due()
-            elif self._has_weights(member):
-                self._bench.measure(member)
+        self._widen(self._first, self._later)
         self._drop_the_useless()
         self._try_partner()
+        if not (self._partner or names_backbones(self.config)):
+            self._widen([*self._first, *self._later, *ladder.FILLERS], [])
         if self._left() - self._finishing(self.members) > 0.15 * self._seconds:
             self.notes.append("Nothing else was worth trying in the time left, so it ended early.")
         return self._winner(), self._summary()
@@ -106,14 +104,25 @@ class Search:
         self._hold_if_due(at_once=True)
         return True
 
-    def _next_member(self) -> Member | None:
+    def _widen(self, first: list[Member], later: list[Member]) -> None:
+        """The `later` steps leave time for fine-tuning."""
+        while member := self._next_member(first, later):
+            if self._bench.knows(member.name):
+                self._try(member)
+                self._hold_if_due()
+            elif self._has_weights(member):
+                self._bench.measure(member)
+
+    def _next_member(self, first: list[Member], later: list[Member]) -> Member | None:
         def is_open(member: Member) -> bool:
-            is_done = member in self._bench.features
+            # What was no use at one size is not tried again at a smaller one.
+            done = (each for each in self._bench.features if each.name == member.name)
+            is_done = any(each.pixels >= member.pixels for each in done)
             return not (is_done or {member, member.name} & self._given_up)
 
-        plan = ladder.climb(self.members, filter(is_open, self._first), self._fits)
+        plan = ladder.climb(self.members, filter(is_open, first), self._fits)
         kept = self._epoch_seconds(self.members[0]) * partner.ENOUGH_EPOCHS * self._may_tune()
-        plan = ladder.climb(plan, filter(is_open, self._later), lambda m: self._fits(m, kept))
+        plan = ladder.climb(plan, filter(is_open, later), lambda m: self._fits(m, kept))
         new = [member for member in plan if member not in self.members]
         seated = {member.name for member in self.members}
         # A larger size can wait, as another backbone gains more.
@@ -274,7 +283,9 @@ class Search:
         columns = {key: [getattr(each, key) for each in members] for key in Member._fields}
         columns["weights"] = [self._files.get(each.name) for each in members]
         model = {key: values if len(members) > 1 else values[0] for key, values in columns.items()}
-        return replace(self.config, budget=None, epochs=1, model=self.config.model | model)
+        # A whole epoch would change nothing, and take as long as the head's fit.
+        brief = replace(self.config, budget=None, epochs=1, stop_step=_STEPS_OF_THE_HEAD)
+        return replace(brief, model=self.config.model | model)
 
     def _summary(self) -> Budget:
         everyone = self._everyone()
