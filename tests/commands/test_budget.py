@@ -158,9 +158,7 @@ def test_with_no_weights_to_be_had_it_trains_from_scratch(photos):
 
 
 def test_a_named_models_schedule_is_fitted_and_repeats_without_a_clock():
-    printed = cli(
-        "train", "model=mnist_cnn", "budget=3s", "report=false", "run_dir=run"
-    )
+    printed = cli("train", "model=mnist_cnn", "budget=3s", "report=false", "run_dir=run")
     assert metrics("run")["budget"]["notes"][0] in printed
     assert stored("run")["budget"] is None and repeats("run")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cnnlab.data.augment import Augment
 from cnnlab.data.images import ImageSet, Splits
@@ -31,6 +31,7 @@ class CrossValidation:
     folds: np.ndarray  # From 0.
     temperature: float = 1  # What calibrated the answers.
     left_out: int = 0
+    heads: list[nn.Module] = field(default_factory=list)  # By fold, where only the head differs.
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,11 @@
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from cnnlab.data.augment import Augment
 from cnnlab.data.images import ImageSet, Splits, to_bytes, to_unit_range
+from cnnlab.evaluation.assessment import CrossValidation
 from cnnlab.evaluation.gradcam import grad_cam
 from cnnlab.evaluation.suspects import Suspect, worst_of_each_family
 from cnnlab.models.plain import PlainClassifier
@@ -45,6 +47,7 @@ def add_predictions(
     log_probs: torch.Tensor,
     pairs: list[ConfusedPair],
     model: PlainClassifier | None,
+    cv: CrossValidation | None,
 ) -> None:
     """Add random test images, the most confident mistakes, and examples of the confused pairs."""
     test, classes = splits.test, splits.classes
@@ -65,12 +68,44 @@ def add_predictions(
     gallery.mistakes = tiles(worst)
     if model is not None and len(worst):
         images = to_unit_range(torch.from_numpy(test[worst].load()))
-        side = model.blueprint.crop
-        maps = grad_cam(
-            model.cpu().requires_grad_(False), images, torch.from_numpy(predicted[worst])
-        )
-        for tile, heat in zip(gallery.mistakes, [] if maps is None else maps, strict=False):
-            tile.heat = (_over_centre(heat, side) if side else heat).numpy()
+        answers, side = torch.from_numpy(predicted[worst]), model.blueprint.crop
+        model.cpu().requires_grad_(False)
+        if cv:
+            maps = _maps_out_of_fold(model, images, answers, cv.folds[worst], cv.heads)
+        else:
+            maps = _maps(model, images, answers)
+        for tile, heat in zip(gallery.mistakes, maps, strict=True):
+            if heat is not None:
+                tile.heat = (_over_centre(heat, side) if side else heat).numpy()
+
+
+def _maps(model: PlainClassifier, images: Tensor, answers: Tensor) -> list[Tensor | None]:
+    maps = grad_cam(model, images, answers)
+    return [None] * len(images) if maps is None else list(maps)
+
+
+def _maps_out_of_fold(
+    model: PlainClassifier,
+    images: Tensor,
+    answers: Tensor,
+    folds: np.ndarray,
+    heads: list[nn.Module],
+) -> list[Tensor | None]:
+    """With each fold's own head. Without those, the saved model explains the mistakes it shares."""
+    if not heads:
+        with torch.no_grad():
+            is_shared = (model(images).argmax(1) == answers).tolist()
+        pairs = zip(_maps(model, images, answers), is_shared, strict=True)
+        return [heat if shared else None for heat, shared in pairs]
+    own = model.network.get_submodule("head")
+    found: dict[int, Tensor | None] = {}
+    try:
+        for fold in np.unique(folds):
+            which, model.network.head = np.flatnonzero(folds == fold), heads[fold]
+            found |= dict(zip(which, _maps(model, images[which], answers[which]), strict=True))
+    finally:
+        model.network.head = own
+    return [found[position] for position in range(len(images))]
 
 
 def suspect_tiles(ranked: list[Suspect], classes: list[str]) -> list[Tile]:

@@ -18,7 +18,7 @@ from cnnlab.data.images import ImageSet, Splits
 from cnnlab.data.module import ImageData
 from cnnlab.devices.ranks import own_hardware
 from cnnlab.errors import UserError
-from cnnlab.evaluation.assessment import Evaluation
+from cnnlab.evaluation.assessment import CrossValidation, Evaluation
 from cnnlab.evaluation.predicting import predict_set
 from cnnlab.evaluation.results import draw_report
 from cnnlab.evaluation.suspects import Suspect
@@ -50,8 +50,10 @@ def _redraw(folder: RunFolder, config: TrainConfig) -> None:
             " numbers are the run's own, and the pictures show the images as they are now."
         )
     suspects = _suspects(folder.path / "suspect_labels.csv", splits)
+    cv = None
     if metrics.cv:
         splits, answers = _out_of_fold(folder.path / "cv_predictions.csv", splits)
+        cv = CrossValidation(splits.test, answers.final, np.zeros(len(splits.test)))
     else:
         splits = splits.without_overlap() if metrics.test.with_overlap else splits
         answers = predict_set(ensemble, splits.test, own_hardware(config.trainer))
@@ -61,6 +63,7 @@ def _redraw(folder: RunFolder, config: TrainConfig) -> None:
         splits,
         answers,
         augment=Augment() if metrics.trained_on_features else augment,
+        cv=cv,
     )
     as_trained = from_plain(TrainConfig, folder.read_config())
     figures = draw_report(folder, as_trained, evaluation, metrics, suspects)

@@ -62,7 +62,12 @@ def draw_report(
     gallery = examples.data_gallery(splits, evaluation.augment)
     explained = first if tuple(first.blueprint.image_shape) == splits.test.shape else None
     examples.add_predictions(
-        gallery, splits, evaluation.test.final, metrics.explained.confused_pairs, explained
+        gallery,
+        splits,
+        evaluation.test.final,
+        metrics.explained.confused_pairs,
+        explained,
+        evaluation.cv,
     )
     gallery.suspects = examples.suspect_tiles(suspects, splits.classes)
     return write_report(folder, config, metrics, gallery, first.blueprint.title)

@@ -43,7 +43,7 @@ def _named_rows(rows: dict[str, np.ndarray], classes: list[str], side: int = 64)
 
 def _captioned(tiles: list[Tile], columns: int, classes: list[str], side: int = 128) -> Image.Image:
     path = font_for("".join(classes))
-    width = side * (1 if tiles[0].heat is None else 2) + 16
+    width = side * (1 if all(tile.heat is None for tile in tiles) else 2) + 16
     height = side + (32 if tiles[0].predicted is None else 48)
     sheet = Image.new("RGB", (columns * width, math.ceil(len(tiles) / columns) * height), "white")
     draw, font = ImageDraw.Draw(sheet), ImageFont.truetype(path, 12)

@@ -94,7 +94,11 @@ def _calibrate(model: PlainClassifier, val: ImageSet | FeatureSet, run: Run) -> 
     """Fit the model's temperature, and return its calibrated predictions for validation."""
     log_probs = predict_set(Ensemble([model]), val, run.hardware).final
     if len(val) and log_probs.isfinite().all():
-        model.blueprint.temperature = fit_temperature(log_probs, torch.from_numpy(val.labels))
+        temperature = fit_temperature(log_probs, torch.from_numpy(val.labels))
+        if run.config.is_closed_form and not run.config.partner:
+            # The head's fit was calibrated on the many training images, out of fold.
+            temperature **= len(val) / (len(val) + len(run.data.splits.train))
+        model.blueprint.temperature = temperature
     return (log_probs / model.blueprint.temperature).log_softmax(1)
 
 

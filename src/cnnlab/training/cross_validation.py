@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cnnlab.config.schema import TrainConfig
 from cnnlab.console import console, quietly
@@ -73,9 +73,12 @@ def cross_validate(
     if not is_scored.any():
         raise UserError("The source has learnt from every photo, so none is left for the folds.")
 
+    heads: list[nn.Module] = []
     answer: Callable[[np.ndarray], Tensor] = partial(_by_inner_run, run)
     if features and _needs_only_heads(run.config) and (head := kernel_head_of(classifier)):
-        answer = partial(_by_head, head, FeatureSet.joined(list(features.values()))[positions])
+        answer = partial(
+            _by_head, head, heads, FeatureSet.joined(list(features.values()))[positions]
+        )
     numbers, logits = (
         np.unique(folds[is_scored]).tolist(),
         torch.zeros(len(pool), len(run.data.splits.classes)),
@@ -95,7 +98,14 @@ def cross_validate(
     temperature = fit_temperature(logits, torch.from_numpy(images.labels))
     log_probs = (logits / temperature).log_softmax(1)
     ranks = np.searchsorted(numbers, folds[is_scored])
-    return CrossValidation(images, log_probs, ranks, temperature, int((~is_scored).sum()))
+    return CrossValidation(
+        images,
+        log_probs,
+        ranks,
+        temperature,
+        int((~is_scored).sum()),
+        heads if len(heads) == len(numbers) else [],
+    )
 
 
 def _needs_only_heads(config: TrainConfig) -> bool:
@@ -105,9 +115,12 @@ def _needs_only_heads(config: TrainConfig) -> bool:
     return config.is_closed_form and is_gentle and not has_more
 
 
-def _by_head(head: KernelHead, pool: FeatureSet, is_held_out: np.ndarray) -> Tensor:
+def _by_head(
+    head: KernelHead, fitted: list[nn.Module], pool: FeatureSet, is_held_out: np.ndarray
+) -> Tensor:
     head = copy.deepcopy(head).cpu()
     fit_kernel_head(head, pool[~is_held_out])
+    fitted.append(head.requires_grad_(False))
     return answers_of(head, pool[is_held_out])
 
 
