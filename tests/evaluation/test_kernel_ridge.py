@@ -4,6 +4,7 @@ import torch
 
 from cnnlab.data.features import FeatureSet, SideBySide
 from cnnlab.data.split import deal_folds
+from cnnlab.errors import UserError
 from cnnlab.evaluation import kernel_ridge
 from cnnlab.models.kernel_head import FeatureBlock, KernelHead
 
@@ -74,6 +75,11 @@ def test_identical_features_are_fitted_without_a_fault():
     train = feature_set(np.ones((20, 8)), np.arange(20) % 2, np.arange(20))
     head, held_out = fitted(train)
     assert held_out.isfinite().all() and head(torch.zeros(1, 8)).isfinite().all()
+
+
+def test_features_that_are_no_numbers_are_named():
+    with pytest.raises(UserError, match="not numbers"):
+        fitted(feature_set(np.full((20, 8), np.nan), np.arange(20) % 2, np.arange(20)))
 
 
 def test_an_empty_head_takes_the_size_of_the_weights_that_it_loads():

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from cnnlab.data.features import FeatureSet
 from cnnlab.data.split import deal_folds
+from cnnlab.errors import UserError
 from cnnlab.evaluation.calibration import fit_temperature
 from cnnlab.evaluation.probe import FOLDS, MOST_FITTED, can_be_judged, emphasis_of
 from cnnlab.models.kernel_head import FeatureBlock, KernelHead, similarity
@@ -81,6 +82,11 @@ def held_out_from_products(gram: Tensor, labels: Tensor, classes: int, folds: np
 def scaling(features: Tensor, blocks: list[FeatureBlock]) -> tuple[Tensor, Tensor]:
     """The centre and scale that give the features a variance of 1, shared out among the blocks."""
     centre, scales = features.mean(0), []
+    if not centre.isfinite().all():
+        raise UserError(
+            "The backbone's features are not numbers. Its weights are broken, or it needs"
+            " trainer.precision=32."
+        )
     spreads = (features - centre).square_().mean(0).sqrt()
     whole = sum(block.share for block in blocks)
     widths = [block.width for block in blocks]

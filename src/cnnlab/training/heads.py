@@ -112,7 +112,8 @@ def _with_landmarks(head: KernelHead, train: FeatureSet, known: list[str], run: 
         own = head.standardize(torch.from_numpy(train.load(chunk)))
         nearest = nearest.minimum(torch.cdist(points, own).amin(1))
     stays = (labels >= 0) & (nearest.square() > _SAME_PHOTO).numpy()
-    earlier = torch.nn.functional.pad(points[stays] / head.scale + head.centre, (head.direct, 0))
+    offsets = torch.where(head.scale > 0, points[stays] / head.scale, 0)
+    earlier = torch.nn.functional.pad(offsets + head.centre, (head.direct, 0))
     vectors = np.concatenate([train.load(), earlier.numpy()])
     rows = np.arange(len(vectors))
     return FeatureSet(
