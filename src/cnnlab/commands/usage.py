@@ -62,6 +62,11 @@ COMMANDS = {
         ["logs/base"],
         ("data", "data_dir", "logger", "trust"),
     ),
+    "review": Command(
+        "Check a run's doubtful labels, and label new photos, on a local page.",
+        ["logs/birds", "logs/birds input=inbox"],
+        ("input", "port", "data", "trust"),
+    ),
 }
 
 

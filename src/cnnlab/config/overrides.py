@@ -96,7 +96,7 @@ def _as_typed(key: str, text: str, multirun: bool) -> str:
         return _quote(text)
     if text == "null":
         return text
-    if key in ("checkpoint", "data.path") and text[0] + text[-1] == "[]":
+    if key in ("checkpoint", "data.path", "positive") and text[0] + text[-1] == "[]":
         return _written(key, [_unquote(part.strip()) for part in text[1:-1].split(",")])
     parts = text.split(",")
     if multirun and key == "data.group" and all(part.isidentifier() for part in parts):

@@ -23,6 +23,8 @@ from cnnlab.errors import UserError, check_flag, check_number
 
 _TTA_HELP = "test-time augmentation: false, true or full"
 _TTA_CHECK = one_of(None, False, True, "full")
+_SHARE = number(0.01, 1)
+_OF_THRESHOLD: dict[str, Any] = {"affects": Affects.INPUTS, "resumable": True}
 
 
 def _check_lr(key: str, lr: Any) -> None:
@@ -174,9 +176,27 @@ class TrainConfig(ScoringConfig, InspectConfig):
     partner: Node = setting(
         dict, "how the first of several backbones is fine-tuned; a budget fills it in"
     )
+    positive: str | list[str] | None = setting(
+        None, "the class or [classes] that a threshold looks for", kind="text", **_OF_THRESHOLD
+    )
+    min_recall: float | None = setting(
+        None, "stores the threshold that finds this share of the positive", _SHARE, **_OF_THRESHOLD
+    )
+    min_precision: float | None = setting(
+        None,
+        "stores the threshold at which this share of the answers, or of the positive, is right",
+        _SHARE,
+        **_OF_THRESHOLD,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.min_recall and self.min_precision:
+            raise UserError("One threshold meets one goal. Give min_recall= or min_precision=.")
+        if self.min_recall and not self.positive:
+            raise UserError("min_recall= needs the classes to find, as in positive=[crack,dent].")
+        if self.positive and not (self.min_recall or self.min_precision):
+            raise UserError("positive= needs a goal: min_recall=0.95, or min_precision=0.95.")
         if self.final and self.folds is False:
             raise UserError("final=true takes its score from the folds. Leave out folds=false.")
 
@@ -261,6 +281,14 @@ class PredictConfig(DeviceConfig, ExportConfig):
     min_confidence: float = setting(0, "under this, the answer is 'unsure'", number(most=1))
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReviewConfig(TrustConfig):
+    command = "review"
+
+    input: str | None = setting(None, "a folder of photos that have no label yet", kind="path")
+    port: int = setting(0, "where to listen; 0 takes a free one", number(most=65535, whole=True))
+
+
 CONFIGS: dict[str, type[Config]] = {
     each.command: each
     for each in (
@@ -270,5 +298,6 @@ CONFIGS: dict[str, type[Config]] = {
         EvaluateConfig,
         PredictConfig,
         ExportConfig,
+        ReviewConfig,
     )
 }

@@ -17,6 +17,7 @@ class Blueprint:
     mirror: bool = False  # Whether a mirrored image is still of its class.
     tta: bool | str = False
     temperature: float = 1.0
+    threshold: dict[str, Any] | None = None  # `positive` and `value`; see `inference.decision`.
     # How a file becomes pixels; see `data.rendering.Rendering`.
     fit: str = "squash"
     intensity_range: list[float] | None = None

@@ -5,6 +5,8 @@ from typing import Any, NotRequired, Self, TypedDict
 
 from cnnlab.runs.history import Epoch
 
+FALSE_ALARMS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # Shares of the others.
+
 
 class Means(TypedDict):
     precision: float
@@ -18,6 +20,8 @@ class ClassScores(TypedDict):
     f1: float | None
     support: int
     tier: str | None
+    auroc: NotRequired[float | None]  # The class against all others; None without both.
+    roc: NotRequired[list[float] | None]  # Its recall at each of `FALSE_ALARMS`.
 
 
 class ConfusedPair(TypedDict):
@@ -94,6 +98,41 @@ class Suspects(TypedDict):
     disputed: int
 
 
+class Advice(TypedDict):
+    finding: str
+    command: str | None  # A whole line for a shell.
+
+
+class Outcome(TypedDict):
+    """What a threshold does on some images."""
+
+    images: int
+    passed: int  # Those that it flags as positive, or without such classes, that are answered.
+    precision: float | None  # The share of those that are right; None if there are none.
+    recall: float | None  # These two are None without positive classes,
+    false_alarms: float | None  # or without images on their side.
+
+
+class Threshold(TypedDict):
+    """The least probability of the `positive` classes together, or without any, of an answer."""
+
+    positive: list[str]
+    goal: str  # "precision" or "recall".
+    target: float
+    is_stored: bool  # Whether it was asked for, so that predict and export apply it.
+    chosen_on: str  # "validation", "out-of-fold" or "validation and out-of-fold".
+    value: float | None  # None if none reaches the target; so are the next two then.
+    held_out: Outcome | None
+    test: Outcome | None  # Also None without a test set.
+
+
+class LearningCurve(TypedDict):
+    """Held-out accuracy of heads fitted on parts of the training images."""
+
+    images: list[int]
+    accuracy: list[float]
+
+
 class Seconds(TypedDict):
     total: float
     epochs: list[float]
@@ -128,6 +167,7 @@ class Scores:
     calibration_error: float
     reliability: list[dict[str, float]]
     coverage: list[dict[str, float]]
+    auroc: float | None = None  # The mean over the classes that have one.
     accuracy_without_tta: float | None = None
     corruptions: dict[str, float] | None = None
     corruption_mean: float | None = None
@@ -188,6 +228,9 @@ class Metrics(TrainingSummary, DataSummary):
     suspects: Suspects
     seconds: Seconds
     verdicts: list[str] = field(default_factory=list)
+    advice: list[Advice] = field(default_factory=list)  # The most useful first.
+    thresholds: list[Threshold] = field(default_factory=list)
+    learning_curve: LearningCurve | None = None
 
     @property
     def explained(self) -> Scores:

@@ -1,0 +1,1 @@
+"""Local pages and endpoints, on FastAPI."""
