@@ -65,12 +65,21 @@ def load(
     with quiet_decoders():  # It also drops the filters that imports add.
         from cnnlab.config.trainer import TrainerSettings
         from cnnlab.devices.hardware import choose_hardware
-        from cnnlab.inference.predictor import NOT_CALIBRATED, Predictor, open_ensemble
+        from cnnlab.inference.predictor import (
+            NOT_CALIBRATED,
+            Predictor,
+            open_ensemble,
+            stored_threshold,
+        )
         from cnnlab.runs.opening import open_checkpoints
 
         hardware = choose_hardware(TrainerSettings(accelerator=accelerator, precision=precision))
         trusted = [trust] if isinstance(trust, str) else trust
-        predictor = Predictor(open_ensemble(open_checkpoints(checkpoint), trusted, tta), hardware)
+        checkpoints = open_checkpoints(checkpoint)
+        threshold, set_aside = stored_threshold(checkpoints, tta)
+        predictor = Predictor(open_ensemble(checkpoints, trusted, tta), hardware, threshold)
+    if set_aside:
+        warnings.warn(set_aside, stacklevel=2)
     if not predictor.calibrated:
         warnings.warn(NOT_CALIBRATED, stacklevel=2)
     return predictor

@@ -22,11 +22,14 @@ def run(request: Request) -> None:
     with starting_up():
         checkpoints = open_checkpoints(config.checkpoint)
         from cnnlab.inference.export import export_onnx
-        from cnnlab.inference.predictor import NOT_CALIBRATED, open_ensemble
+        from cnnlab.inference.predictor import NOT_CALIBRATED, open_ensemble, stored_threshold
 
         ensemble = open_ensemble(checkpoints, config.trust, config.tta)
+    threshold, set_aside = stored_threshold(checkpoints, config.tta)
     with writing(output, config.overwrite):
-        gap = export_onnx(ensemble, output)
+        gap = export_onnx(ensemble, output, threshold)
     console.print(f"Wrote {output}. In onnxruntime its probabilities match PyTorch's to {gap:.1e}.")
+    if set_aside:
+        console.print(set_aside)
     if not ensemble.is_calibrated:
         console.print(NOT_CALIBRATED)

@@ -20,7 +20,7 @@ from cnnlab.spreadsheet import write_csv
 
 if TYPE_CHECKING:
     from cnnlab.data.photos.listing import Listing
-    from cnnlab.inference.predictor import Prediction
+    from cnnlab.inference.answers import Prediction
 
 
 def run(request: Request) -> None:
@@ -36,10 +36,17 @@ def run(request: Request) -> None:
     with starting_up():
         checkpoints = open_checkpoints(config.checkpoint)
         from cnnlab.devices.ranks import own_hardware
-        from cnnlab.inference.predictor import NOT_CALIBRATED, Predictor, open_ensemble
+        from cnnlab.inference.answers import Rule, describe_threshold
+        from cnnlab.inference.predictor import (
+            NOT_CALIBRATED,
+            Predictor,
+            open_ensemble,
+            stored_threshold,
+        )
 
         ensemble = open_ensemble(checkpoints, config.trust, config.tta)
-    predictor = Predictor(ensemble, own_hardware(config.trainer))
+    threshold, set_aside = stored_threshold(checkpoints, config.tta)
+    predictor = Predictor(ensemble, own_hardware(config.trainer), threshold)
     root, found = _list_files(Path(config.input))
     names = found.photos
     predictions = predictor.stream((root / name for name in names), config.min_confidence)
@@ -67,6 +74,10 @@ def run(request: Request) -> None:
         if note and output:
             console.print(f"Note on {plural(count, 'row')}: {note}.")
     _print_left_out(found)
+    if applied := Rule(predictor.classes, threshold, config.min_confidence).threshold:
+        console.print(f"By the stored threshold, {describe_threshold(applied)}.")
+    if set_aside:
+        console.print(set_aside)
     if not predictor.calibrated:
         console.print(NOT_CALIBRATED)
 

@@ -278,7 +278,9 @@ class PredictConfig(DeviceConfig, ExportConfig):
     command = "predict"
 
     input: str | None = setting(None, "a photo, a folder or a zip", kind="path")
-    min_confidence: float = setting(0, "under this, the answer is 'unsure'", number(most=1))
+    min_confidence: float | None = setting(
+        None, "under this, the answer is 'unsure'; it replaces a stored one", number(most=1)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from cnnlab.atomic import write_atomically
 from cnnlab.errors import UserError
+from cnnlab.inference.answers import Threshold
 from cnnlab.inference.ensemble import Ensemble
 from cnnlab.inference.predictor import rendering_of
 
@@ -39,7 +40,7 @@ class _BytesToProbabilities(nn.Module):
         return self.ensemble(images.permute(0, 3, 1, 2).float() / 255).final.exp()
 
 
-def export_onnx(ensemble: Ensemble, output: Path) -> float:
+def export_onnx(ensemble: Ensemble, output: Path, threshold: Threshold | None = None) -> float:
     """Returns the largest difference in a probability between onnxruntime and PyTorch."""
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise UserError(
@@ -75,6 +76,7 @@ def export_onnx(ensemble: Ensemble, output: Path) -> float:
         "fit": rendering.fit,
         "intensity_range": json.dumps(rendering.intensity_range),
         "resize": _RESIZE_RULES[rendering.fit] + intensity_rule,
+        "threshold": json.dumps(threshold),
         "calibrated": json.dumps(ensemble.is_calibrated),
     }
     onnx.helper.set_model_props(graph, metadata)

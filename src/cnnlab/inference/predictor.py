@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,29 +19,19 @@ from cnnlab.data.rendering import Rendering
 from cnnlab.data.unreadable import Unreadable
 from cnnlab.devices.hardware import Hardware
 from cnnlab.devices.process import quiet_decoders
-from cnnlab.errors import UserError, check_choice, check_number
+from cnnlab.errors import UserError, check_choice
+from cnnlab.inference.answers import DIVERGED as DIVERGED
+from cnnlab.inference.answers import Prediction, Rule
 from cnnlab.inference.ensemble import Ensemble
 from cnnlab.models.plain import PlainClassifier
 from cnnlab.runs.checkpoint import Checkpoint
 
-UNSURE = "unsure"
 NOT_CALIBRATED = (
     "Confidence is not calibrated, and may be far too high or too low. Only the best.ckpt of a"
     " finished run with validation images is calibrated."
 )
-DIVERGED = "The model's answers are not numbers: its training diverged."
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray
 _Decoded = tuple[np.ndarray | None, str | None]  # Pixels and any doubt, or None and the reason.
-
-
-@dataclass(frozen=True)
-class Prediction:
-    image: str | None  # The path, if it came from a file.
-    predicted: str | None  # "unsure" under `min_confidence`; None if it could not be read.
-    confidence: float | None
-    probabilities: dict[str, float] = field(default_factory=dict)  # Likeliest first.
-    error: str | None = None
-    note: str | None = None  # What is doubtful about a picture that could be read.
 
 
 def open_ensemble(
@@ -58,6 +48,21 @@ def open_ensemble(
     )
 
 
+def stored_threshold(
+    checkpoints: Sequence[Checkpoint], tta: bool | str | None
+) -> tuple[dict[str, Any] | None, str | None]:
+    """The threshold that applies, or else why a stored one does not."""
+    blueprints = [each.blueprint for each in checkpoints]
+    if not any(each.threshold for each in blueprints):
+        return None, None
+    if len(blueprints) > 1:
+        return None, "A stored threshold is not applied: it was chosen for one model alone."
+    if tta not in (None, blueprints[0].tta):
+        trained = str(blueprints[0].tta).lower()
+        return None, f"The stored threshold is not applied: it was chosen with tta={trained}."
+    return blueprints[0].threshold, None
+
+
 def rendering_of(ensemble: Ensemble) -> Rendering:
     return Rendering.shared_by([member.blueprint for member in ensemble.members])
 
@@ -65,14 +70,17 @@ def rendering_of(ensemble: Ensemble) -> Rendering:
 class Predictor:
     """A model that is ready to answer. `cnnlab.load` makes one."""
 
-    def __init__(self, ensemble: Ensemble, hardware: Hardware) -> None:
+    def __init__(
+        self, ensemble: Ensemble, hardware: Hardware, threshold: dict[str, Any] | None = None
+    ) -> None:
+        self.threshold = threshold
         self._ensemble, self._hardware = ensemble.to(hardware.device), hardware
         self._rendering = rendering_of(ensemble)
         self.classes = ensemble.classes
         self.calibrated = ensemble.is_calibrated
 
     def predict(
-        self, pictures: Picture | Iterable[Picture], min_confidence: float = 0
+        self, pictures: Picture | Iterable[Picture], min_confidence: float | None = None
     ) -> list[Prediction]:
         """One answer for each path, PIL image or (H, W[, C]) array; or each photo in a folder."""
         return list(self.stream(_listed(pictures), min_confidence))
@@ -90,10 +98,10 @@ class Predictor:
         return np.stack(rows)
 
     def stream(
-        self, pictures: Iterable[Picture], min_confidence: float = 0
+        self, pictures: Iterable[Picture], min_confidence: float | None = None
     ) -> Iterator[Prediction]:
         """Like `predict`, with only a few pictures in memory at a time."""
-        check_number("min_confidence", min_confidence, most=1)
+        rule = Rule(self.classes, self.threshold, min_confidence)
         for chunk, decoded in self._decode_in_chunks(pictures):
             answers = self._run(lambda images: self._ensemble(images).final.exp(), decoded)
             for picture, (pixels, remark) in zip(chunk, decoded, strict=True):
@@ -101,14 +109,7 @@ class Predictor:
                 if pixels is None:
                     yield Prediction(name, None, None, error=remark)
                     continue
-                probabilities = next(answers)
-                if not np.isfinite(probabilities).all():
-                    raise UserError(DIVERGED)
-                shares = zip(self.classes, probabilities.tolist(), strict=True)
-                ranked = sorted(shares, key=lambda pair: -pair[1])
-                best, confidence = ranked[0]
-                predicted = best if confidence >= min_confidence else UNSURE
-                yield Prediction(name, predicted, confidence, dict(ranked), note=remark)
+                yield replace(next(rule.answers(next(answers)[None])), image=name, note=remark)
 
     @property
     def _batch_size(self) -> int:

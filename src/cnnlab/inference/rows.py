@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cnnlab.inference.predictor import Prediction
+    from cnnlab.inference.answers import Prediction
 
 Row = dict[str, Any]
 _RUNNERS_UP = ("second", "third")
@@ -15,7 +15,10 @@ COLUMNS = [
 
 
 def row_of(name: str, prediction: "Prediction") -> Row:
-    ranked = list(prediction.probabilities.items())[:3]
+    # Under a threshold, the class answered need not be the likeliest.
+    ranked = sorted(prediction.probabilities.items(), key=lambda p: p[0] != prediction.best_guess)[
+        :3
+    ]
     cells = [cell for label, share in ranked for cell in (label, round(share, 6))]
     row: Row = dict.fromkeys(COLUMNS) | dict(zip(COLUMNS, [name, *cells], strict=False))
     row["note"] = prediction.error or prediction.note
