@@ -7,10 +7,12 @@ from pathlib import Path
 from cnnlab.data.photos.discovery import typed_sheets
 from cnnlab.data.photos.folder import Folder
 from cnnlab.data.photos.manifest import Manifest
+from cnnlab.data.photos.reviewed import bring, locate
 from cnnlab.data.photos.sheets.cells import tidy
 from cnnlab.data.photos.sheets.label_column import find_labels
 from cnnlab.data.photos.sheets.labelling import label_of_cells
 from cnnlab.data.photos.sheets.opening import read_tables
+from cnnlab.data.photos.sheets.review_sheet import OWN_SHEET, Row
 from cnnlab.data.photos.sheets.sheet import Sheet
 from cnnlab.errors import UserError, listing, plural
 
@@ -29,47 +31,65 @@ def correct(found: Manifest, folder: Folder, typed: str | Path) -> None:
         _lay_over(found, sheet)
 
 
+def correct_by_review(found: Manifest, folder: Folder, rows: list[Row], name: str) -> None:
+    """Its sides are an earlier run's, and so no supplied split: folds still take every photo."""
+    photos = locate((row.image for row in rows if not row.folder), folder.photos)
+    bring(folder, rows)
+    photos |= {row.image: row.image for row in rows if row.folder and row.image in folder.elsewhere}
+    placed = {photos[row.image]: row for row in rows if row.image in photos}
+    changes = {photo: row.label for photo, row in placed.items() if row.label != row.was}
+    lost = [row.image for row in rows if row.label != row.was and row.image not in photos]
+    _change(found, changes, lost, name)
+    found.corrected = {p: row for p, row in placed.items() if row.decision or p in changes}
+    found.sides |= {p: row.split for p, row in placed.items() if row.supplied and row.split}
+    _pin(found, {photo: row.split for photo, row in placed.items() if row.split}, name)
+
+
 def _lay_over(found: Manifest, sheet: Sheet) -> None:
     sheet.refuse_unclear_rows()
-    classes = set(found.labels.values())
-    counts: Counter[str] = Counter()
-    for photo, label in _changes(sheet, classes).items():
-        if not label:
-            counts["left out"] += found.labels.pop(photo, None) is not None
-            found.skipped[photo] = f"left out by {sheet.name}"
-        elif found.labels.get(photo) != label:
-            counts["given another label" if photo in found.labels else "newly labelled"] += 1
-            found.labels[photo] = label
-            found.skipped.pop(photo, None)
-    found.layout += f", corrected by {sheet.name}"
-    done = listing(f"{plural(n, 'photo')} {what}" for what, n in counts.items() if n)
-    found.note(f"Corrections from {sheet.name}: {done or 'no label changed'}.")
-    known = {name.casefold() for name in classes}
-    if classes and (new := {c for c in found.labels.values() if c.casefold() not in known}):
-        found.note(f"{sheet.name} brings classes that the source lacks: {listing(sorted(new), 8)}.")
-    if lost := [cell for cell, p in zip(sheet.cells, sheet.photos, strict=True) if cell and not p]:
-        reason = f"listed in {sheet.name}, but there is no such photo"
-        found.skipped = dict.fromkeys(lost, reason) | found.skipped
-        found.note(
-            f"{plural(len(lost), 'row')} of {sheet.name} matched no photo: {listing(lost, 3)}."
-        )
-    if sides := {p: side for p, side in zip(sheet.photos, sheet.sides, strict=True) if p and side}:
-        _place(found, sides, sheet.name)
-
-
-def _place(found: Manifest, sides: dict[str, str], name: str) -> None:
-    """A side for every photo is a supplied split. Fewer only pin their own photos."""
-    if sides.keys() >= found.labels.keys():
+    lost = [cell for cell, p in zip(sheet.cells, sheet.photos, strict=True) if cell and not p]
+    _change(found, _changes(sheet, set(found.labels.values())), lost, sheet.name)
+    sides = {p: side for p, side in zip(sheet.photos, sheet.sides, strict=True) if p and side}
+    if sides and sides.keys() >= found.labels.keys():  # A side for every photo is a supplied split.
         found.sides |= sides
         found.sides_from_sheet = True
-        found.note(f"{name} gives the side of every photo.")
-    elif pins := {photo: side for photo, side in sides.items() if photo in found.labels}:
+        found.note(f"{sheet.name} gives the side of every photo.")
+    else:
+        _pin(found, sides, sheet.name)
+
+
+def _change(found: Manifest, changes: dict[str, str], lost: list[str], name: str) -> None:
+    classes = set(found.labels.values())
+    counts: Counter[str] = Counter()
+    for photo, label in changes.items():
+        if label != (was := found.labels.get(photo, "")):
+            found.corrected.setdefault(photo, Row(photo, label, was, OWN_SHEET))
+        if not label:
+            counts["left out"] += found.labels.pop(photo, None) is not None
+            found.skipped[photo] = f"left out by {name}"
+        elif label != was:
+            counts["given another label" if was else "newly labelled"] += 1
+            found.labels[photo] = label
+            found.skipped.pop(photo, None)
+    found.layout += f", corrected by {name}"
+    done = listing(f"{plural(n, 'photo')} {what}" for what, n in counts.items() if n)
+    found.note(f"Corrections from {name}: {done or 'no label changed'}.")
+    known = {each.casefold() for each in classes}
+    if classes and (new := {c for c in found.labels.values() if c.casefold() not in known}):
+        found.note(f"{name} brings classes that the source lacks: {listing(sorted(new), 8)}.")
+    if lost:
+        reason = f"listed in {name}, but there is no such photo"
+        found.skipped = dict.fromkeys(lost, reason) | found.skipped
+        found.note(f"{plural(len(lost), 'row')} of {name} matched no photo: {listing(lost, 3)}.")
+
+
+def _pin(found: Manifest, sides: dict[str, str], name: str) -> None:
+    if pins := {photo: side for photo, side in sides.items() if photo in found.labels}:
         supplied = {"train", *found.sides.values()}
         found.sides |= {p: side if side in supplied else "train" for p, side in pins.items()}
         found.pins |= pins
-        found.note(
-            f"{name} gives the side of {plural(len(pins), 'photo')}. The rest are split as usual."
-        )
+        rest = " The rest are split as usual." if len(pins) < len(found.labels) else ""
+        found.note(f"{name} gives the side of {plural(len(pins), 'photo')}.{rest}")
 
 
 def _changes(sheet: Sheet, classes: set[str]) -> dict[str, str]:

@@ -3,13 +3,19 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from cnnlab.data.photos.sheets.review_sheet import Row
 from cnnlab.errors import UserError, listing
 
+REVIEWED = (
+    "Labels behind this score were reviewed with a model's help. Such a review mends the wrong"
+    " labels that the model disputes and leaves those that it shares, so the score may be too high."
+)
 # What cameras, phones and browsers call a picture. These are never classes or subjects.
 DEVICE_WORDS = re.compile(
     r"(img|image|images|dsc[a-z]?|dcim|pxl|p|pic|picture|photo|mvimg|dji|gopr|sam|imgp|cimg|frame"
@@ -46,10 +52,20 @@ class Manifest:
     used: set[str] = field(default_factory=set)  # Sheets and lists that are accounted for.
     root: Path = Path()
     elsewhere: dict[str, str] = field(default_factory=dict)  # Files that are not at `root / id`.
+    corrected: dict[str, Row] = field(default_factory=dict)  # What `data.corrections` decided.
 
     def file_of(self, photo: str) -> str:
         """The photo's path, which is relative to `root` or absolute."""
         return self.elsewhere.get(photo, photo)
+
+    def review_caveats(self, scored: Iterable[str] | None = None) -> list[str]:
+        """For a score on these test photos; or without them, for one on every photo."""
+        helped = {photo: row for photo, row in self.corrected.items() if row.is_helped}
+        is_thinned = any(not row.label and row.split in ("test", "") for row in helped.values())
+        is_touched = is_thinned or not helped.keys().isdisjoint(
+            helped if scored is None else scored
+        )
+        return [REVIEWED] if is_touched else []
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cnnlab.data.folders import as_folder, zip_name_encoding
 from cnnlab.data.photos.companions import find_companions
-from cnnlab.data.photos.corrections import correct
+from cnnlab.data.photos.corrections import correct, correct_by_review
 from cnnlab.data.photos.discovery import discover, from_typed_sheet
 from cnnlab.data.photos.folder import Folder
 from cnnlab.data.photos.formats.class_names import name_classes
@@ -16,8 +16,10 @@ from cnnlab.data.photos.formats.hugging_face import unpack_shards
 from cnnlab.data.photos.layout import from_known_classes, from_one_folder
 from cnnlab.data.photos.listing import list_folder
 from cnnlab.data.photos.manifest import Manifest, NoClasses
+from cnnlab.data.photos.reviewed import without_brought
 from cnnlab.data.photos.several import add_part, join_folders, short_names
 from cnnlab.data.photos.sheets.opening import SPREADSHEETS
+from cnnlab.data.photos.sheets.review_sheet import is_review_sheet, read_review_sheet
 from cnnlab.data.text import codec_name
 from cnnlab.errors import UserError, listing, plural
 
@@ -44,15 +46,21 @@ def read_source(source: Source) -> Manifest:
         raise UserError("Give data.labels or data.pattern, not both.")
     if not source.paths:
         raise UserError("Say where the photos are: data.path=FOLDER, or a zip of it.")
-    names = short_names(source.paths)
-    folders = dict(zip(names, (_open(path, source) for path in source.paths), strict=True))
+    if source.labels is not None and is_review_sheet(Path(source.labels)):
+        raise UserError(f"{source.labels} comes from a review. Give it as data.corrections.")
+    fixes = Path(source.corrections or "").expanduser()
+    reviewed = read_review_sheet(fixes) if is_review_sheet(fixes) else []
+    paths, reviewed = without_brought(source.paths, reviewed)
+    folders = dict(zip(short_names(paths), (_open(path, source) for path in paths), strict=True))
     if len(folders) > 1:
         folder = join_folders(folders)
         found = _read_several(folders, folder, source)
     else:
         (folder,) = folders.values()
         found = _read_one(folder, source)
-    if source.corrections is not None:
+    if reviewed:
+        correct_by_review(found, folder, reviewed, fixes.name)
+    elif source.corrections is not None:
         correct(found, folder, source.corrections)
     found.unify_spellings()
     _account_for_the_rest(found, folder)
