@@ -10,7 +10,15 @@ from cnnlab.config.setting import Node, flatten
 from cnnlab.errors import UserError, unknown
 
 # The files of the other groups also set keys outside their own group.
-_REPLACEABLE_GROUPS = ("trainer", "logger", "callbacks", "loss", "optimizer", "scheduler")
+_REPLACEABLE_GROUPS = (
+    "augment",
+    "trainer",
+    "logger",
+    "callbacks",
+    "loss",
+    "optimizer",
+    "scheduler",
+)
 
 
 def with_defaults(stored: Node) -> Node:
@@ -28,7 +36,10 @@ def amend(stored: Node, request: Request) -> Node:
             fresh = compose(request.with_only([override]))
             plain[group], plain["choices"][group] = fresh[group], fresh["choices"][group]
         elif value_of(override) != (choice := plain["choices"][group]):
-            raise UserError(f"{group} cannot change here: the run has {group}={choice}.")
+            raise UserError(
+                f"{group} cannot change here: the run has {group}={choice}. Start a new run, with"
+                " data= and its keys in place of config= or resume=."
+            )
     for override in request.overrides:
         if override not in groups and setting_for(key_of(override)).stored:
             _set(plain, override, request)

@@ -1,6 +1,8 @@
 """From a model's predictions to its `Metrics`."""
 
+import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,16 +12,26 @@ from cnnlab.data.augment import Augment
 from cnnlab.data.images import ImageSet, Splits
 from cnnlab.devices.hardware import Hardware, versions
 from cnnlab.errors import UserError
+from cnnlab.evaluation.held_out import HeldOut, groups_of
 from cnnlab.evaluation.probe import can_be_judged
 from cnnlab.evaluation.robustness import measure_robustness
 from cnnlab.evaluation.scores import accuracy_and_loss, by_corruption, corruption_mean, score
-from cnnlab.evaluation.suspects import Suspect, count_suspects, dispute, rank_suspects
+from cnnlab.evaluation.suspects import Suspect, count_suspects, dispute, lead_of, rank_suspects
+from cnnlab.evaluation.thresholds import outcome
 from cnnlab.evaluation.verdicts import verdicts
+from cnnlab.evaluation.wrong_labels import estimate_wrong_labels
 from cnnlab.inference.ensemble import Ensemble
 from cnnlab.inference.predictor import DIVERGED
 from cnnlab.models.plain import Predictions
 from cnnlab.models.summary import count_parameters, summarize
-from cnnlab.runs.metrics import DataSummary, Metrics, Scores, TrainingSummary, WithOverlap
+from cnnlab.runs.metrics import (
+    DataSummary,
+    Metrics,
+    Scores,
+    Threshold,
+    TrainingSummary,
+    WithOverlap,
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +58,8 @@ class Evaluation:
     training: TrainingSummary = field(default_factory=TrainingSummary)
     augment: Augment | None = None  # What it trained with.
     cv: CrossValidation | None = None
+    held_out: HeldOut | None = None
+    thresholds: list[Threshold] = field(default_factory=list)  # Not yet tried on the test set.
 
     def explained(self) -> "Evaluation":
         """With the images that the report explains as its test set."""
@@ -66,7 +80,7 @@ class Evaluation:
     def rank_suspects(self) -> list[Suspect]:
         splits = self.splits
         if self.disputes and not self.cv:
-            return rank_suspects(list(splits.sides.values()), *self.disputes)
+            return rank_suspects(list(splits.sides.values()), *self.disputes[:2])
         judged = [] if self.val is None else [(splits.val, self.val)]
         if self.cv:
             judged = [(self.cv.images, self.cv.log_probs)]
@@ -79,6 +93,28 @@ class Evaluation:
             known = can_be_judged(self.cv.images.labels, self.cv.folds)
             scores[: len(known)] *= torch.from_numpy(known)
         return rank_suspects(list(sets), suggested, scores)
+
+    def count_wrong_labels(self) -> dict[str, Any]:
+        """The keys of `Suspects` that estimate them. The test labels take no part."""
+        if not self.held_out or len(self.splits.classes) < 2:
+            return {}
+        train, val = self.splits.train, self.splits.val
+        total = len(train) + len(val)
+        if self.disputes and len(self.disputes) == 3:
+            scores, leads = (column[:total] for column in self.disputes[1:])
+            groups = groups_of([train, val])
+        else:
+            log_probs, groups = self.held_out.log_probs, self.held_out.groups
+            scores = dispute(log_probs, torch.from_numpy(self.held_out.labels))[1]
+            leads = lead_of(log_probs)
+        if not (wrong := estimate_wrong_labels(scores.numpy(), leads.numpy(), groups)):
+            return {"estimated": 0, "estimated_among": total}
+        return {
+            "estimated": round(wrong.share * total),
+            "estimated_among": total,
+            "review_rows": wrong.to_review,
+            "review_score": math.floor(100 * wrong.review_score) / 100,
+        }
 
 
 def describe_data(splits: Splits) -> DataSummary:
@@ -122,7 +158,9 @@ def assess(evaluation: Evaluation, hardware: Hardware, with_robustness: bool) ->
         test=test,
         cv=cv,
         robustness=robustness,
-        suspects=count_suspects(evaluation.rank_suspects(), judges_all),
+        suspects=count_suspects(evaluation.rank_suspects(), judges_all)
+        | evaluation.count_wrong_labels(),  # type: ignore[arg-type]
+        thresholds=_tried_on_test(headline),
         seconds={"total": 0, "epochs": [each.seconds for each in evaluation.training.history]},
     )
     return replace(metrics, verdicts=verdicts(metrics))
@@ -137,6 +175,11 @@ def _test_scores(evaluation: Evaluation) -> Scores:
         scores.corruptions = by_corruption(final.argmax(1).numpy() == test.labels, test.corruptions)
         scores.corruption_mean = corruption_mean(scores.corruptions)
     return scores
+
+
+def _tried_on_test(evaluation: Evaluation) -> list[Threshold]:
+    answers = evaluation.test.final, evaluation.splits.test.labels, evaluation.splits.classes
+    return [{**each, "test": outcome(each, *answers)} for each in evaluation.thresholds]
 
 
 def _cv_scores(cv: CrossValidation, classes: list[str]) -> Scores:

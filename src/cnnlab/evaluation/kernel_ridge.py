@@ -79,6 +79,16 @@ def held_out_from_products(gram: Tensor, labels: Tensor, classes: int, folds: np
     return _solve(kernel, targets, _PENALTIES[0] / emphasis_of(labels), folds).held_out
 
 
+def answers_from_products(
+    gram: Tensor, labels: Tensor, classes: int, fitted: np.ndarray, scored: np.ndarray
+) -> Tensor:
+    """The answers for the `scored` photos of a fit on the `fitted` ones. Both are masks."""
+    kernel = similarity(gram[:, fitted], gram.diagonal(), gram.diagonal()[fitted]) + _BIAS
+    system = kernel[fitted] + (_PENALTIES[0] / emphasis_of(labels[fitted])).diag()
+    targets = functional.one_hot(labels[fitted], classes).float()
+    return kernel[scored] @ torch.linalg.solve(system, targets)
+
+
 def scaling(features: Tensor, blocks: list[FeatureBlock]) -> tuple[Tensor, Tensor]:
     """The centre and scale that give the features a variance of 1, shared out among the blocks."""
     centre, scales = features.mean(0), []

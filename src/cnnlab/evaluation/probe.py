@@ -24,6 +24,9 @@ class Probe:
     folds: np.ndarray
     can_judge: np.ndarray  # Whether each image's class has images in another fold.
 
+    def __call__(self, features: Tensor) -> Tensor:
+        return features @ self.weights[-1] + self.biases[-1]
+
     def held_out_logits(self, features: Tensor, positions: np.ndarray) -> Tensor:
         """Each image's logits from the fit that saw nothing of its fold."""
         every = features @ self.weights + self.biases[:, None]

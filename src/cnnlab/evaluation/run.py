@@ -9,8 +9,9 @@ from cnnlab.devices.ranks import own_hardware
 from cnnlab.evaluation.assessment import Evaluation, assess, describe_data
 from cnnlab.evaluation.predicting import predict_set
 from cnnlab.evaluation.results import write_results
+from cnnlab.evaluation.thresholds import from_stored
 from cnnlab.evaluation.unseen import unseen_test_set
-from cnnlab.inference.predictor import open_ensemble
+from cnnlab.inference.predictor import open_ensemble, stored_threshold
 from cnnlab.report.csv_files import write_split
 from cnnlab.report.loggers import build_loggers, start_logging
 from cnnlab.report.terminal import print_data
@@ -36,7 +37,10 @@ def _evaluate(config: EvaluateConfig, folder: RunFolder, started: float) -> None
 
     training = TrainingSummary(trained_on_corruptions=any(c.record.corrupted for c in checkpoints))
     predictions = predict_set(ensemble, splits.test, hardware)
-    evaluation = Evaluation(ensemble, splits, predictions, training=training)
+    stored = stored_threshold(checkpoints, config.tta)[0]
+    evaluation = Evaluation(
+        ensemble, splits, predictions, training=training, thresholds=from_stored(stored)
+    )
     metrics = assess(evaluation, hardware, config.robustness)
     if hardware.is_leader:
         write_split(folder, listed)

@@ -8,7 +8,7 @@ from torch.nn import functional
 from torchmetrics.functional import classification as metrics
 
 from cnnlab.evaluation.calibration import describe_calibration
-from cnnlab.runs.metrics import ClassScores, ConfusedPair, Means, Scores
+from cnnlab.runs.metrics import FALSE_ALARMS, ClassScores, ConfusedPair, Means, Scores
 
 STRONG, WEAK = 0.9, 0.8
 CLEAN_FOLDER = "identity"  # MNIST-C's uncorrupted digits.
@@ -23,6 +23,8 @@ def score(
     matrix = metrics.multiclass_confusion_matrix(predicted, labels, count).numpy()
     support = matrix.sum(1)
     measures = np.stack([f(predicted, labels, count, average="none").numpy() for f in _MEASURES])
+    curves = _against_the_rest(log_probs, labels, (support > 0) & (support < len(labels)))
+    areas = [area for area, _ in curves.values()]
     per_class: dict[str, ClassScores] = {}
     for n, name in enumerate(classes):
         precision, recall, f1 = measures[:, n].tolist() if support[n] else (None, None, None)
@@ -30,6 +32,7 @@ def score(
         per_class[name] = ClassScores(
             precision=precision, recall=recall, f1=f1, support=int(support[n]), tier=tier
         )
+        per_class[name]["auroc"], per_class[name]["roc"] = curves.get(n, (None, None))
     accuracy = float(matrix.trace() / len(labels))
     sizes = np.ones(len(labels)) if groups is None else np.unique(groups, return_counts=True)[1]
     # A group counts as one draw, and unequal groups as fewer draws than they number (Kish).
@@ -45,6 +48,7 @@ def score(
         macro=_means(measures, support > 0),
         weighted=_means(measures, support),
         confused_pairs=_confused_pairs(matrix, classes),
+        auroc=float(np.mean(areas)) if areas else None,
         **describe_calibration(log_probs, labels),
     )
 
@@ -70,6 +74,25 @@ def by_corruption(hits: np.ndarray, corruptions: np.ndarray) -> dict[str, float]
 def corruption_mean(accuracies: dict[str, float]) -> float | None:
     corrupted = [accuracy for name, accuracy in accuracies.items() if name != CLEAN_FOLDER]
     return float(np.mean(corrupted)) if corrupted else None
+
+
+def _against_the_rest(
+    log_probs: Tensor, labels: Tensor, wanted: np.ndarray
+) -> dict[int, tuple[float, list[float]]]:
+    """By class, the area under its ROC curve, and its recall at each of `FALSE_ALARMS`."""
+    curves = {}
+    for n in np.flatnonzero(wanted).tolist():
+        # In double precision, as sure answers would all round to 1.
+        scores = log_probs[:, n].double().exp().clamp(max=1)
+        alarms, recalls, _ = (
+            each.numpy() for each in metrics.binary_roc(scores, labels == n, validate_args=False)
+        )
+        at = np.searchsorted(alarms, np.array(FALSE_ALARMS) + 1e-7, "right") - 1
+        curves[n] = (
+            float(np.trapezoid(recalls, alarms)),
+            recalls[at].astype(float).round(4).tolist(),
+        )
+    return curves
 
 
 def _means(measures: np.ndarray, weights: np.ndarray) -> Means:

@@ -26,6 +26,12 @@ def dispute(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     return suggested, (1 + rival - own) / 2
 
 
+def lead_of(logits: Tensor) -> Tensor:
+    """How far the judge's answer is ahead of its runner-up, whatever the label."""
+    top = logits.topk(min(2, logits.shape[1])).values
+    return top[:, 0] - top[:, -1]
+
+
 def rank_suspects(judged: list[ImageSet], suggested: Tensor, scores: Tensor) -> list[Suspect]:
     """The images of these sets, the most suspicious first."""
     places = [(images, position) for images in judged for position in range(len(images))]

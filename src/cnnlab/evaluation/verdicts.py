@@ -1,8 +1,9 @@
 """The few plain sentences that lead a report, computed from a run's metrics."""
 
 from cnnlab.errors import listing, plural
-from cnnlab.runs.history import Epoch
-from cnnlab.runs.metrics import Budget, Metrics, Scores
+from cnnlab.evaluation.thresholds import fewest_for
+from cnnlab.report.tables import percent
+from cnnlab.runs.metrics import Budget, Metrics, Scores, Threshold
 
 _WIDE_INTERVAL = 0.05
 _ENOUGH_TO_JUDGE = 10
@@ -48,17 +49,38 @@ def verdicts(metrics: Metrics) -> list[str]:
         sentences.append(
             "This is not clearly better than always answering with the commonest class."
         )
-    remedy = "recipe=unfreeze" if metrics.trained_on_features else "augment=strong"
-    if not (metrics.has_kernel_head and metrics.trained_on_features):  # That fits nearly all.
-        sentences += _on_fit(metrics.history, metrics.best_epoch or 0, remedy)
-    sentences += _on_classes(test)
-    # A network's own confident mistakes are too common to be worth a headline.
-    if metrics.suspects["whole_set"] and (disputed := metrics.suspects["disputed"]):
-        sentences.append(
-            f"A model that did not train on them confidently disputes {disputed:,} of the labels,"
-            " counting copies once: look at the top of suspect_labels.csv."
-        )
-    return sentences
+    return sentences + _on_classes(test) + [*map(_on_threshold, _asked_for(metrics))]
+
+
+def _asked_for(metrics: Metrics) -> list[Threshold]:
+    return [each for each in metrics.thresholds if each["is_stored"]]
+
+
+def _on_threshold(threshold: Threshold) -> str:
+    positive, goal = listing(threshold["positive"], 5, " or "), threshold["goal"]
+    wanted = f"{100 * threshold['target']:g}% {goal}" + (f" of {positive}" if positive else "")
+    basis, held_out = f"{threshold['chosen_on']} answers", threshold["held_out"]
+    if threshold["value"] is None:
+        return f"No threshold is known to give {wanted} on the {basis}, so none is stored."
+    rule = f"a confidence of {threshold['value']:g} or more"
+    if positive:
+        rule = f"a probability of {threshold['value']:g} or more"
+    sentence = f"For {wanted}, predict and export ask for {rule}, chosen on {basis}."
+    if positive and goal == "recall" and held_out:
+        found = round(held_out["passed"] * (held_out["precision"] or 0))
+        if found < fewest_for(threshold["target"]):
+            sentence += f" Their {found:,} of {positive} are too few to promise that much."
+    if not (tried := threshold["test"]):
+        return sentence
+    right = "" if tried["precision"] is None else f", {tried['precision']:.1%} of them rightly"
+    passed = f"{tried['passed']:,} of {tried['images']:,} test images{right}"
+    if not positive:
+        return f"{sentence} That answers {passed}."
+    return (
+        f"{sentence} That flags {passed}:"
+        f" {percent(tried['recall'])} of {positive}, and {percent(tried['false_alarms'])} of the"
+        " others."
+    )
 
 
 def _on_folds(metrics: Metrics) -> list[str]:
@@ -105,26 +127,6 @@ def _on_overlap(test: Scores) -> list[str]:
         f"That leaves out {plural(whole['overlapping'], 'test image')} whose original or subject"
         f" the model learnt from. On all {whole['images']:,}, it scores {whole['accuracy']:.1%}."
     ]
-
-
-def _on_fit(history: list[Epoch], best_epoch: int, remedy: str) -> list[str]:
-    validated = [epoch for epoch in history if epoch.val_loss is not None]
-    if not validated or validated[-1].train_accuracy is None:
-        return []
-    train, val = validated[-1].train_accuracy, validated[-1].val_accuracy or 0
-    both = f"{train:.1%} on training images and {val:.1%} on validation in the last epoch"
-    losses = [epoch.val_loss or 0 for epoch in validated]
-    if train - val > 0.05 or (train > val + 0.02 and losses[-1] > 1.25 * min(losses)):
-        return [
-            f"It is overfitting: {both}. More images, or {remedy}, should help more than more"
-            " epochs."
-        ]
-    if train < 0.95 and best_epoch >= 0.75 * len(history):
-        return [
-            f"It is undertrained: {both}, and still improving. More epochs or a larger model should"
-            " help."
-        ]
-    return [f"It shows no sign of overfitting: {both}."]
 
 
 def _on_classes(test: Scores) -> list[str]:

@@ -5,9 +5,10 @@ from typing import Any
 from cnnlab.console import console, print_table
 from cnnlab.report.tables import class_table, layer_table, percent
 from cnnlab.runs.folder import RunFolder
-from cnnlab.runs.metrics import DataSummary, Layer
+from cnnlab.runs.metrics import DataSummary, Layer, Metrics
 
 _MOST_ROWS = 25
+_MOST_ADVICE = 3
 
 
 def print_data(data: DataSummary) -> None:
@@ -67,6 +68,7 @@ def print_results(folder: RunFolder) -> None:
         print_table(["robustness", "clean", "mild", "medium", "severe"], spoiled)
     for sentence in metrics.verdicts:
         console.print(sentence)
+    _print_advice(metrics)
     asides = [f"loss {test.loss:.4f}"]
     scored = sum(bool(entry["support"]) for entry in test.per_class.values())
     if scored < len(test.per_class):
@@ -87,3 +89,21 @@ def print_results(folder: RunFolder) -> None:
     console.print(
         f"Report: {folder.report}" if folder.report.exists() else f"Results: {folder.path}"
     )
+
+
+def _print_advice(metrics: Metrics) -> None:
+    for usual in metrics.thresholds:
+        if usual["value"] and (did := usual["held_out"]) and not usual["is_stored"]:
+            console.print(
+                f"For {usual['target']:.0%} of answers to be right, predict with"
+                f" min_confidence={usual['value']:g}, which answers"
+                f" {did['passed'] / did['images']:.0%} of the held-out images."
+            )
+    if metrics.advice:
+        console.print("\nWhat to do next", style="bold")
+    for number, advice in enumerate(metrics.advice[:_MOST_ADVICE], 1):
+        console.print(f"{number}. {advice['finding']}")
+        if advice["command"]:
+            console.print(f"   {advice['command']}")
+    if more := metrics.advice[_MOST_ADVICE:]:
+        console.print(f"metrics.json has {len(more)} more.")

@@ -96,6 +96,10 @@ class Suspects(TypedDict):
     judged: int
     whole_set: bool
     disputed: int
+    estimated: NotRequired[int]  # How many labels are wrong,
+    estimated_among: NotRequired[int]  # of so many for training and validation.
+    review_rows: NotRequired[int]  # How many of those to review, from the top,
+    review_score: NotRequired[float]  # and down to what score.
 
 
 class Advice(TypedDict):
@@ -212,6 +216,7 @@ class TrainingSummary:
     final: bool = False
     budget: Budget | None = None
     split_fingerprint: str | None = None
+    learning_curve: LearningCurve | None = None
 
 
 @dataclass(kw_only=True)
@@ -230,7 +235,6 @@ class Metrics(TrainingSummary, DataSummary):
     verdicts: list[str] = field(default_factory=list)
     advice: list[Advice] = field(default_factory=list)  # The most useful first.
     thresholds: list[Threshold] = field(default_factory=list)
-    learning_curve: LearningCurve | None = None
 
     @property
     def explained(self) -> Scores:

@@ -1,5 +1,6 @@
 """After the last epoch: calibrating the chosen checkpoint, and its predictions."""
 
+import copy
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,16 +12,21 @@ from cnnlab.data.images import ImageSet
 from cnnlab.devices.ranks import barrier
 from cnnlab.evaluation.assessment import CrossValidation, Evaluation
 from cnnlab.evaluation.calibration import fit_temperature
+from cnnlab.evaluation.held_out import HeldOut
+from cnnlab.evaluation.learning_curve import trace_curve
 from cnnlab.evaluation.predicting import predict_set
 from cnnlab.evaluation.scores import score
+from cnnlab.evaluation.thresholds import choose_thresholds, to_store
 from cnnlab.inference.ensemble import Ensemble
 from cnnlab.models.classifier import Classifier
 from cnnlab.models.plain import PlainClassifier, Predictions
+from cnnlab.runs.blueprint import Blueprint
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.history import best_epoch
-from cnnlab.runs.metrics import TrainingSummary
+from cnnlab.runs.metrics import LearningCurve, TrainingSummary
+from cnnlab.training.cross_validation import needs_only_heads
 from cnnlab.training.features import is_frozen_throughout
-from cnnlab.training.heads import judge_labels, kernel_head_of
+from cnnlab.training.heads import answers_out_of_fold, judge_labels, kernel_head_of
 from cnnlab.training.source_scores import score_on_earlier_tests
 from cnnlab.training.state import Run
 
@@ -39,8 +45,11 @@ def evaluate_best(
     test = predict_set(ensemble, sides["test"], run.hardware)
     if len(splits.test) and _has_diverged(test, splits.test.labels):
         raise run.diverged(len(record.history), trained.lr)
+    held_out, curve = _held_out(run, model, features, val, cv)
+    thresholds = choose_thresholds(config, held_out, splits.classes)
+    model.blueprint.threshold = to_store(thresholds)
     if run.hardware.is_leader:
-        _update_checkpoint(best, model.blueprint.temperature, run)
+        _update_checkpoint(best, model.blueprint, run)
 
     kept_epoch = best_epoch(record.history, trained.recipe.keep)
     has_thawed = config.thaw_epoch is not None and config.thaw_epoch < kept_epoch
@@ -59,9 +68,12 @@ def evaluate_best(
         final=config.final,
         budget=record.budget,
         split_fingerprint=record.fingerprint,
+        learning_curve=curve,
     )
     augment = Augment() if on_features else run.data.augment
-    return Evaluation(ensemble, splits, test, val, record.disputes, summary, augment, cv)
+    return Evaluation(
+        ensemble, splits, test, val, record.disputes, summary, augment, cv, held_out, thresholds
+    )
 
 
 def leave_untested(run: Run, trained: Classifier, features: dict[str, FeatureSet]) -> None:
@@ -102,14 +114,38 @@ def _calibrate(model: PlainClassifier, val: ImageSet | FeatureSet, run: Run) -> 
     return (log_probs / model.blueprint.temperature).log_softmax(1)
 
 
+def _held_out(
+    run: Run,
+    model: PlainClassifier,
+    features: dict[str, FeatureSet],
+    val: torch.Tensor,
+    cv: CrossValidation | None,
+) -> tuple[HeldOut, LearningCurve | None]:
+    """As many fair answers as there are outside the test set. Validation alone is often small."""
+    splits = run.data.splits
+    if features and needs_only_heads(run.config) and (head := kernel_head_of(model)):
+        logits = answers_out_of_fold(run, head, features["train"])
+        log_probs = (logits / model.blueprint.temperature).log_softmax(1)
+        return (
+            HeldOut.of(validation=(splits.val, val), out_of_fold=(splits.train, log_probs)),
+            trace_curve(copy.deepcopy(head).cpu(), features["train"], logits),
+        )
+    if cv:
+        tested = set(splits.test.ids)
+        fair = np.array([each not in tested for each in cv.images.ids], bool)
+        return HeldOut.of(out_of_fold=(cv.images[fair], cv.log_probs[fair])), None
+    return HeldOut.of(validation=(splits.val, val)), None
+
+
 def _has_diverged(predictions: Predictions, labels: np.ndarray) -> bool:
     """The last step can ruin the weights after its own loss was checked."""
     loss = -predictions.final[np.arange(len(labels)), labels].mean()
     return not (all(each.isfinite().all() for each in predictions) and loss < _ABSURD_LOSS)
 
 
-def _update_checkpoint(best: Checkpoint, temperature: float, run: Run) -> None:
-    """Store the temperature, and the present config, which says where the data now is."""
-    if (best.blueprint.temperature, best.record.config) != (temperature, run.record.config):
-        best.blueprint.temperature, best.record.config = temperature, run.record.config
+def _update_checkpoint(best: Checkpoint, fitted: Blueprint, run: Run) -> None:
+    """Store the temperature, the threshold, and the config, which says where the data now is."""
+    now, own = (fitted.temperature, fitted.threshold, run.record.config), best.blueprint
+    if (own.temperature, own.threshold, best.record.config) != now:
+        own.temperature, own.threshold, best.record.config = now
         best.save()

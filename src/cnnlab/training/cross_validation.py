@@ -35,13 +35,13 @@ def count_folds(config: TrainConfig, splits: Splits) -> int:
     """0 for none. Unasked, there are folds only where they cost next to nothing."""
     if config.folds != "auto":
         return int(config.folds)
-    is_needed = config.final or (_needs_only_heads(config) and has_thin_test_set(splits))
+    is_needed = config.final or (needs_only_heads(config) and has_thin_test_set(splits))
     return _USUAL_FOLDS if is_needed else 0
 
 
 def training_runs(run: Run) -> float:
     """How many times the work of one run it comes to, with its folds."""
-    count = 0 if _needs_only_heads(run.config) else count_folds(run.config, run.as_read)
+    count = 0 if needs_only_heads(run.config) else count_folds(run.config, run.as_read)
     share = len(run.data.splits.train) / len(pool_of(run.data.splits)[0])
     return 1 + max(0, count - 1) * (1 - _val_fraction(run)) / share
 
@@ -75,7 +75,7 @@ def cross_validate(
 
     heads: list[nn.Module] = []
     answer: Callable[[np.ndarray], Tensor] = partial(_by_inner_run, run)
-    if features and _needs_only_heads(run.config) and (head := kernel_head_of(classifier)):
+    if features and needs_only_heads(run.config) and (head := kernel_head_of(classifier)):
         answer = partial(
             _by_head, head, heads, FeatureSet.joined(list(features.values()))[positions]
         )
@@ -108,7 +108,7 @@ def cross_validate(
     )
 
 
-def _needs_only_heads(config: TrainConfig) -> bool:
+def needs_only_heads(config: TrainConfig) -> bool:
     """Whether a fold's model is just a fit on the run's own features."""
     is_gentle = config.lr != "auto" and config.lr <= 1e-3 and not config.optimizer
     has_more = config.finetune or config.partner or config.tta

@@ -120,5 +120,7 @@ def _identity(
     elif blueprint.network == "pretrained":
         own = {key: getattr(part, key) for key in ("name", "size", "views", "width")}
         blueprint = replace(blueprint, options=own)
-    blueprint = replace(blueprint, classes=[], tta=False, mirror=False, temperature=1)
+    blueprint = replace(
+        blueprint, classes=[], tta=False, mirror=False, temperature=1, threshold=None
+    )
     return blueprint, summary.hexdigest(), hardware.precision, VERSION

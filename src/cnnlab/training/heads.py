@@ -1,5 +1,6 @@
 """Starting a backbone's head from a fit in closed form, and judging the labels by one."""
 
+import copy
 import math
 
 import numpy as np
@@ -12,7 +13,7 @@ from cnnlab.data.features import FeatureSet, SideBySide
 from cnnlab.data.split import deal_folds
 from cnnlab.evaluation.kernel_ridge import fit_kernel_head
 from cnnlab.evaluation.probe import FOLDS, Probe, can_be_judged, fit_probe
-from cnnlab.evaluation.suspects import dispute
+from cnnlab.evaluation.suspects import dispute, lead_of
 from cnnlab.models.kernel_head import KernelHead
 from cnnlab.models.plain import PlainClassifier
 from cnnlab.models.protocols import as_backbone
@@ -63,19 +64,30 @@ def prepare_features(run: Run, classifier: PlainClassifier) -> Features:
 
 
 def judge_labels(run: Run, features: Features) -> None:
-    """Record `dispute` for train, val and test in turn, each by a head fitted without its group.
+    """Record `dispute` and `lead_of` for each side in turn, by a head that did not learn the image.
 
     Only a backbone that has never trained on these images may judge them all.
     """
     if not features or run.config.finetune or run.record.disputes:
         return
-    images = FeatureSet.joined(list(features.values()))
-    probe, verdicts = _probe(images, len(run.data.splits.classes)), []
-    for chunk in np.array_split(np.arange(len(images)), len(images) // _CHUNK + 1):
-        logits = probe.held_out_logits(torch.from_numpy(images.load(chunk)), chunk)
-        verdicts.append(dispute(logits, torch.from_numpy(images.labels[chunk])))
-    suggested, scores = (torch.cat(column) for column in zip(*verdicts, strict=True))
-    run.record.disputes = [suggested, scores * torch.from_numpy(probe.can_judge)]
+    known, verdicts = FeatureSet.joined([features["train"], features["val"]]), []
+    probe = _probe(known, len(run.data.splits.classes))
+    for images in (known, features["test"]):
+        for chunk in np.array_split(np.arange(len(images)), len(images) // _CHUNK + 1):
+            vectors = torch.from_numpy(images.load(chunk))
+            logits = probe.held_out_logits(vectors, chunk) if images is known else probe(vectors)
+            labels = torch.from_numpy(images.labels[chunk])
+            verdicts.append((*dispute(logits, labels), lead_of(logits)))
+    suggested, scores, leads = (torch.cat(column) for column in zip(*verdicts, strict=True))
+    scores[: len(known)] *= torch.from_numpy(probe.can_judge)
+    run.record.disputes = [suggested, scores, leads]
+
+
+def answers_out_of_fold(run: Run, head: KernelHead, train: FeatureSet) -> Tensor:
+    """A resumed run has to fit them again."""
+    if run.out_of_fold is None:
+        run.out_of_fold = fit_kernel_head(copy.deepcopy(head).cpu(), train)
+    return run.out_of_fold
 
 
 def answers_of(head: KernelHead, features: FeatureSet) -> Tensor:
@@ -97,7 +109,7 @@ def _start_kernel_head(run: Run, head: KernelHead, features: Features, known: li
         suggested, scores = dispute(logits, torch.from_numpy(images.labels))
         # A class with one group in training is unknown to the fit without that group.
         scores[: len(train)] *= torch.from_numpy(can_be_judged(train.labels, train.groups))
-        run.record.disputes = [suggested, scores]
+        run.record.disputes, run.out_of_fold = [suggested, scores, lead_of(logits)], held_out
     head.to(run.hardware.device)
 
 

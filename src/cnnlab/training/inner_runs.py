@@ -49,6 +49,7 @@ def train_inner(
     """A new run on these splits, with no loggers or scores, and its best model, uncalibrated."""
     discard(folder, hardware)
     config = replace(config, run_dir=str(folder.path), resume=None, folds="auto")
+    config = replace(config, positive=None, min_recall=None, min_precision=None)
     config = replace(config, final=config.final and not len(splits.test))
     run = prepare_run(config, folder, hardware, time.perf_counter(), splits=splits)
     callbacks = build_callbacks(config, folder)

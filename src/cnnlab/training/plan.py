@@ -100,8 +100,10 @@ def _amended(file: Path, request: Request, run_dir: str | None) -> TrainConfig:
         anew["folds"] = "auto"
     if request.keys & {"epochs", "budget"} and request.value("epochs") != stored.get("epochs"):
         anew["stop_step"] = None
+    if request.keys & {"min_recall", "min_precision"}:  # A new goal replaces the old one whole.
+        anew |= {"positive": None, "min_recall": None, "min_precision": None}
     config = from_plain(TrainConfig, amend(stored | anew, request))
     # A group that was typed anew is the user's own, and the stored one does not run.
-    replaced = request.keys & {"logger", "callbacks"}
+    replaced = request.keys & {"logger", "callbacks", "augment"}
     refuse_foreign_code({k: v for k, v in stored.items() if k not in replaced}, config.trust, file)
     return config

@@ -12,6 +12,7 @@ from cnnlab.data.module import ImageData
 from cnnlab.data.photos.provenance import Provenance
 from cnnlab.devices.hardware import Hardware
 from cnnlab.errors import UserError
+from cnnlab.evaluation.thresholds import positive_classes
 from cnnlab.evaluation.unseen import unknown_overlap
 from cnnlab.models.input_size import with_input_size
 from cnnlab.runs.checkpoint import Checkpoint
@@ -53,6 +54,7 @@ def prepare_run(
     spared: list[int] = []
     if config.finetune and earlier:
         lineage, spared = meet_source(config, data, record, earlier, is_new=not resumed)
+    _check_threshold(config, data.splits)
     fingerprint = data.splits.fingerprint()
     if resumed and record.fingerprint != fingerprint:
         raise UserError(
@@ -76,6 +78,16 @@ def prepare_run(
         is_done=is_done,
         started=started - record.seconds,
     )
+
+
+def _check_threshold(config: TrainConfig, splits: Splits) -> None:
+    """Before training, and not after."""
+    if not (config.min_recall or config.min_precision):
+        return
+    positive_classes(config, splits.classes)
+    has_folds = config.final or config.folds not in ("auto", False) or config.is_closed_form
+    if not (len(splits.val) or has_folds):
+        raise UserError("A threshold is chosen on validation images. Raise data.val_fraction.")
 
 
 def _last_checkpoint(folder: RunFolder) -> Checkpoint | None:

@@ -1,15 +1,14 @@
 """`train(config)`: from a checked config to a finished run folder."""
 
-import shlex
 from functools import partial
 
 import torch
 
-from cnnlab.config.plain import to_plain
 from cnnlab.config.schema import TrainConfig
-from cnnlab.config.trust import foreign_code
 from cnnlab.devices.ranks import own_hardware
 from cnnlab.errors import UserError
+from cnnlab.evaluation.advice.advise import advise
+from cnnlab.evaluation.advice.commands import command
 from cnnlab.evaluation.assessment import assess, describe_data
 from cnnlab.evaluation.results import write_results
 from cnnlab.models.summary import count_parameters, summarize
@@ -71,6 +70,7 @@ def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) 
         run_test_hooks(run, trainer, classifier, evaluation)
 
     metrics = assess(evaluation, hardware, config.robustness)
+    metrics.advice = advise(run.config, evaluation, metrics)
     if earlier := run.finished_metrics():  # Only scored again, it keeps its time and hardware.
         metrics.hardware, metrics.versions = earlier.hardware, earlier.versions
     if hardware.is_leader:
@@ -81,6 +81,4 @@ def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) 
 def _how_to_resume(config: TrainConfig, folder: RunFolder) -> str:
     if config.is_search and folder.state == "finished":
         return f"The best model that it had finished is in {folder.path}"
-    words, trust = ["cnnlab", "train", f"resume={folder.path}"], foreign_code(to_plain(config))
-    words += [f"trust=[{','.join(trust)}]"] if trust else []
-    return f"To continue: {shlex.join(words)}"
+    return f"To continue: {command(config, 'train', f'resume={folder.path}')}"

@@ -4,6 +4,8 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from torch import Tensor
+
 from cnnlab.config.plain import to_plain
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.trust import foreign_code
@@ -12,6 +14,7 @@ from cnnlab.data.module import ImageData
 from cnnlab.devices.hardware import Hardware
 from cnnlab.devices.ranks import barrier
 from cnnlab.errors import UserError
+from cnnlab.evaluation.advice.settings import after_divergence
 from cnnlab.models.plain import PlainClassifier
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder
@@ -34,6 +37,7 @@ class Run:
     is_done: bool  # Whether it has finished before, and has not been given more to do.
     started: float  # By `time.perf_counter()`, as if it had never been stopped.
     deadline: float | None = None  # By that clock too: when a budget ends its training.
+    out_of_fold: Tensor | None = None  # A new kernel head's logits for the training images.
 
     @property
     def epochs(self) -> int:
@@ -59,7 +63,8 @@ class Run:
 
     def diverged(self, epoch: int, lr: float) -> UserError:
         """Record that it has diverged, on all ranks together, and give the error to raise."""
-        reason = f"The loss diverged in epoch {epoch}. Train again with an lr below {lr:g}."
+        advice = after_divergence(self.config, epoch, lr)
+        reason = f"{advice['finding']} {advice['command']}"
         if self.hardware.is_leader:
             self.folder.set_state("diverged", reason)
         barrier()

@@ -1,0 +1,61 @@
+"""A run's findings, the most useful first. `scripts/bench_advice.py` follows them."""
+
+from cnnlab.config.schema import TrainConfig
+from cnnlab.evaluation.advice import data, settings
+from cnnlab.evaluation.advice.commands import train_again
+from cnnlab.evaluation.assessment import Evaluation
+from cnnlab.runs.metrics import Advice, Metrics
+
+_ROOM_FOR_A_BUDGET = 0.95
+_STEADY_CURVE = 400  # With fewer images, chance can flatten a learning curve.
+
+
+def advise(config: TrainConfig, evaluation: Evaluation, metrics: Metrics) -> list[Advice]:
+    splits, held_out = evaluation.splits, evaluation.held_out
+    if held_out is None or not metrics.history or metrics.history[-1].train_accuracy is None:
+        return []
+    accuracy = float(held_out.hits.mean()) if len(held_out) else None
+    is_noisy = data.has_many_wrong_labels(metrics)
+    run = settings.Training(config, metrics, accuracy, is_noisy)
+    schedule, model = settings.on_schedule(run), settings.on_model(run)
+    # A network that has not learnt is no judge of labels.
+    is_judged = metrics.suspects["whole_set"] or not schedule
+    labels = data.on_labels(config, metrics, splits) if is_judged else []
+    leaks = data.on_leak(config, metrics, splits) + data.on_test_overlap(splits)
+    faults = [*model, *schedule, *(labels if is_noisy else [])]
+    if not (model or schedule):
+        faults += data.on_large_validation(config, splits, accuracy or 1)
+        faults += settings.on_overfitting(run)
+    faults += [*leaks, *data.on_rare_classes(splits, held_out)]
+    # Wrong labels bend the learning curve too.
+    gains = [] if is_noisy else [*data.on_amount(metrics), *labels, *_on_budget(run)]
+    return [*(faults or [_all_is_well(run)]), *gains, *data.on_unscored_classes(metrics)]
+
+
+def _all_is_well(run: settings.Training) -> Advice:
+    if run.held_out is None:
+        finding = "Without validation images, it cannot be told whether the run is overfitting."
+        return Advice(finding=finding, command=None)
+    scores = (
+        f"{run.held_out:.1%} on held-out images"
+        if run.metrics.trained_on_features
+        else run.scores()
+    )
+    finding = f"The run is healthy, at {scores}: no fault shows in its settings."
+    curve = run.metrics.learning_curve
+    is_steady = curve and (curve["images"][-1] >= _STEADY_CURVE or run.held_out > 0.96)
+    if is_steady and not data.on_amount(run.metrics):
+        finding += (
+            " This model is about as good as its data allows, as twice as many such images would"
+            " gain it less than 2 points."
+        )
+    return Advice(finding=finding, command=None)
+
+
+def _on_budget(run: settings.Training) -> list[Advice]:
+    config = run.config
+    is_plain = config.is_closed_form and not (config.finetune or config.model["weights"])
+    if not is_plain or run.metrics.budget or (run.held_out or 1) >= _ROOM_FOR_A_BUDGET:
+        return []
+    finding = "Five minutes with larger backbones usually win a few points from here."
+    return [Advice(finding=finding, command=train_again(config, {"budget": "5m"}))]
