@@ -1,4 +1,4 @@
-"""Put runs in known states, follow the first advice of each, and see what the test set says.
+"""Put runs in known states, follow the first command of each, and see what the test set says.
 
     python scripts/bench_advice.py WORK --weather DIR --nails DIR --signs DIR --rice DIR
 
@@ -11,6 +11,7 @@ import contextlib
 import io
 import json
 import random
+import re
 import shlex
 import shutil
 from collections import Counter
@@ -56,7 +57,7 @@ TRIALS = {
     "B1": Trial("healthy", "data=digits model=resnet20"),
     "B2": Trial("healthy", "data=digits model=mnist_cnn recipe=adamw"),
     "B3": Trial("healthy", "", "signs"),
-    "B4": Trial("healthy", "", "nails"),
+    "B4": Trial("leak", "", "nails"),
     "B5": Trial("healthy", "experiment=cifar10_85"),
     "B6": Trial("rate too low", "data=digits model=speednet lr=0.0003"),
     "B7": Trial("huge batches", "data=digits model=mnist_cnn batch_size=1024"),
@@ -74,13 +75,14 @@ TRIALS = {
     "B19": Trial("25% wrong labels", "", "signs", flip=0.25),
     "B20": Trial("few photos", "", "signs", {"train": 12, "val": 2}),
     "B21": Trial("leak", "", "rice", leak=True),
+    "B22": Trial("healthy", "", "rice"),
 }
 
 
 class Run(NamedTuple):
     folder: Path
     metrics: dict
-    advice: dict
+    advice: list[dict]
 
     @property
     def hits(self) -> dict[str, bool]:
@@ -103,10 +105,10 @@ def train(folder: Path, words: list[str]) -> Run:
         cli.main(["train", *words, "report=false", f"run_dir={folder}"])
     if (folder / "metrics.json").exists():
         metrics = json.loads((folder / "metrics.json").read_text())
-        return Run(folder, metrics, metrics["advice"][0])
+        return Run(folder, metrics, metrics["advice"])
     finding, found, rest = printed.getvalue().splitlines()[-1].partition("cnnlab train ")
     assert found, printed.getvalue()
-    return Run(folder, {}, {"finding": finding, "command": found + rest})
+    return Run(folder, {}, [{"finding": finding, "command": found + rest}])
 
 
 def spoil(trial: Trial, rows: list[dict[str, str]], more: int = 1) -> list[list[str]]:
@@ -140,7 +142,9 @@ def follow(name: str, trial: Trial, work: Path, photos: Path | None) -> tuple[Ru
         write_csv(sheet, ["image", "label", "split"], spoil(trial, truth))
         words.append(f"data.labels={sheet}")
     before = train(work / name, words)
-    command, finding = before.advice["command"] or "", before.advice["finding"]
+    command = next((each["command"] for each in before.advice if each["command"]), "")
+    wants_more = trial.keep and re.search("Add images|More data", before.advice[0]["finding"])
+    command = "" if wants_more else command
     if command.startswith("cnnlab train"):
         words = shlex.split(command)[2:]
     elif command.startswith("cnnlab review"):
@@ -150,7 +154,7 @@ def follow(name: str, trial: Trial, work: Path, photos: Path | None) -> tuple[Ru
         fixes = work / f"{name}_fixes.csv"
         write_csv(fixes, ["image", "label"], ([r["image"], r["label"]] for r in checked))
         words.append(f"data.corrections={fixes}")
-    elif trial.keep and ("Add images" in finding or "More data" in finding):
+    elif wants_more:
         sheet = work / f"{name}_more.csv"
         write_csv(sheet, ["image", "label", "split"], spoil(trial, truth, more=2))
         words[-1] = f"data.labels={sheet}"
@@ -162,7 +166,7 @@ def follow(name: str, trial: Trial, work: Path, photos: Path | None) -> tuple[Ru
 def outcome(trial: Trial, before: Run, after: Run | None) -> str:
     if not after:
         return f"{before.accuracy:.1%}, nothing to follow"
-    if trial.leak:  # The gain is an estimate that is nearer to the test score.
+    if trial.state == "leak":  # The gain is an estimate that is nearer to the test score.
         val, cv = before.metrics["val"]["accuracy"], after.metrics["cv"]["accuracy"]
         return f"validation {val:.1%}, cross-validation {cv:.1%}, test {before.accuracy:.1%}"
     old, new = before.hits, after.hits
@@ -184,9 +188,10 @@ def main() -> None:
             name, trial, options.work.absolute(), vars(options).get(trial.photos)
         )
         print(f"{name} | {trial.state} | {outcome(trial, before, after)}", flush=True)
-        print(f"    {before.advice['finding']}\n    {before.advice['command']}", flush=True)
+        for each in before.advice:
+            print(f"    {each['finding']} {each['command'] or ''}", flush=True)
         if after:
-            print(f"    Then: {after.advice['finding']}", flush=True)
+            print(f"    Then: {after.advice[0]['finding']}", flush=True)
 
 
 if __name__ == "__main__":

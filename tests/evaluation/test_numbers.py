@@ -13,7 +13,7 @@ from cnnlab.evaluation.scores import by_corruption, corruption_mean, score, wils
 from cnnlab.evaluation.suspects import dispute
 from cnnlab.evaluation.verdicts import verdicts
 from cnnlab.runs.folder import RunFolder
-from cnnlab.runs.history import Epoch
+from cnnlab.runs.metrics import FALSE_ALARMS
 
 
 @pytest.mark.parametrize("count", [2, 3, 7])
@@ -96,14 +96,27 @@ def test_grad_cam_points_at_the_evidence():
     assert torch.equal(grad_cam(network, images, torch.tensor([0])), images[:, 0])
 
 
-@pytest.mark.parametrize(
-    ("train", "val", "word"),
-    [(0.99, 0.8, "is overfitting"), (0.7, 0.72, "undertrained"), (0.99, 0.98, "no sign")],
-)
-def test_verdicts_follow_the_curves_and_the_classes(digits_run, train, val, word):
+def test_verdicts_follow_the_classes(digits_run):
     labels = torch.arange(40) % 2
     answers = torch.eye(2)[labels * (torch.arange(40) < 20)].log_softmax(1)
-    epoch = Epoch(epoch=1, lr=1, train_loss=1, train_accuracy=train, val_loss=1, val_accuracy=val)
     test, run = score(answers, labels, ["a", "b"]), RunFolder(digits_run).read_metrics()
-    text = " ".join(verdicts(replace(run, test=test, history=[epoch], best_epoch=1)))
-    assert word in text and "too little test data" in text and "b (50%)" in text
+    text = " ".join(verdicts(replace(run, test=test)))
+    assert "too little test data" in text and "b (50%)" in text
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_auroc_and_recall_at_false_alarms_equal_scikit_learns(count):
+    torch.manual_seed(0)
+    labels = torch.randint(count, (600,))
+    logits = (torch.randn(600, count + 1) + torch.eye(count + 1)[labels]).round(decimals=1)
+    found = score(logits.log_softmax(1), labels, list("abcdef"[: count + 1]))
+    *scored, absent = found.per_class.values()
+    areas = []
+    for n, own in enumerate(scored):
+        scores = logits.log_softmax(1)[:, n]
+        areas.append(oracle.roc_auc_score(labels == n, scores))
+        alarms, recalls, _ = oracle.roc_curve(labels == n, scores, drop_intermediate=False)
+        expected = [recalls[alarms <= most].max() for most in FALSE_ALARMS]
+        assert own["roc"] == pytest.approx(expected, abs=1e-4)
+    assert [own["auroc"] for own in scored] == pytest.approx(areas, abs=1e-6)
+    assert found.auroc == pytest.approx(np.mean(areas), abs=1e-6) and absent["auroc"] is None

@@ -40,6 +40,7 @@ def unseen_test_set(data: ImageData, classes: list[str], own: bool) -> Splits:
             f" {names}."
         )
     test = replace(images, labels=labels)[is_known]
+    reviewed = data.manifest.review_caveats(test.ids) if isinstance(data, Photos) else []
     return replace(
         splits,
         classes=classes,
@@ -48,7 +49,7 @@ def unseen_test_set(data: ImageData, classes: list[str], own: bool) -> Splits:
         test=test,
         skipped=splits.skipped + foreign,
         overlap=None if splits.overlap is None else splits.overlap[is_known],
-        caveats=splits.caveats + unknown_overlap(data.seen),
+        caveats=splits.caveats + unknown_overlap(data.seen) + reviewed,
     )
 
 

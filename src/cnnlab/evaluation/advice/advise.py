@@ -7,6 +7,7 @@ from cnnlab.evaluation.assessment import Evaluation
 from cnnlab.runs.metrics import Advice, Metrics
 
 _ROOM_FOR_A_BUDGET = 0.95
+_LACK_OF_DATA = 0.04  # What twice the images would gain.
 _STEADY_CURVE = 400  # With fewer images, chance can flatten a learning curve.
 
 
@@ -15,21 +16,27 @@ def advise(config: TrainConfig, evaluation: Evaluation, metrics: Metrics) -> lis
     if held_out is None or not metrics.history or metrics.history[-1].train_accuracy is None:
         return []
     accuracy = float(held_out.hits.mean()) if len(held_out) else None
-    is_noisy = data.has_many_wrong_labels(metrics)
-    run = settings.Training(config, metrics, accuracy, is_noisy)
+    run = settings.Training(
+        config, metrics, accuracy, len(held_out), data.share_if_many_wrong(metrics)
+    )
+    is_noisy = run.wrong_labels > 0
     schedule, model = settings.on_schedule(run), settings.on_model(run)
+    underfit = [] if schedule else settings.on_underfitting(run)
     # A network that has not learnt is no judge of labels.
-    is_judged = metrics.suspects["whole_set"] or not schedule
+    is_judged = metrics.suspects["whole_set"] or not (schedule or underfit)
     labels = data.on_labels(config, metrics, splits) if is_judged else []
-    leaks = data.on_leak(config, metrics, splits) + data.on_test_overlap(splits)
     faults = [*model, *schedule, *(labels if is_noisy else [])]
     if not (model or schedule):
         faults += data.on_large_validation(config, splits, accuracy or 1)
-        faults += settings.on_overfitting(run)
-    faults += [*leaks, *data.on_rare_classes(splits, held_out)]
-    # Wrong labels bend the learning curve too.
-    gains = [] if is_noisy else [*data.on_amount(metrics), *labels, *_on_budget(run)]
-    return [*(faults or [_all_is_well(run)]), *gains, *data.on_unscored_classes(metrics)]
+        faults += underfit + settings.on_overfitting(run)
+    faults += data.on_leak(config, metrics, splits) + data.on_test_overlap(splits)
+    faults += data.on_rare_classes(splits, held_out)
+    faults = faults or data.on_chance(held_out)
+    amount = [] if is_noisy else data.on_amount(metrics)  # Wrong labels bend the curve too.
+    if not (faults or (amount and data.gain_from_more(metrics) >= _LACK_OF_DATA)):
+        faults = [_all_is_well(run), *settings.on_longer_training(run)]
+    gains = [] if is_noisy else [*labels, *_on_budget(run)]
+    return [*faults, *amount, *gains, *data.on_unscored_classes(metrics)]
 
 
 def _all_is_well(run: settings.Training) -> Advice:

@@ -8,6 +8,7 @@ from cnnlab.errors import listing, plural
 from cnnlab.evaluation.advice.commands import command, train_again
 from cnnlab.evaluation.held_out import HeldOut
 from cnnlab.evaluation.learning_curve import gain_from_doubling
+from cnnlab.evaluation.scores import wilson_interval
 from cnnlab.runs.metrics import Advice, Metrics
 
 _MANY_WRONG = 0.025
@@ -18,9 +19,9 @@ _LARGE_VALIDATION = 0.25
 _MUCH_OVERLAP = 0.1
 
 
-def has_many_wrong_labels(metrics: Metrics) -> bool:
-    found = metrics.suspects
-    return found.get("estimated", 0) >= _MANY_WRONG * found.get("estimated_among", 1)
+def share_if_many_wrong(metrics: Metrics) -> float:
+    share = metrics.suspects.get("estimated", 0) / metrics.suspects.get("estimated_among", 1)
+    return share if share >= _MANY_WRONG else 0
 
 
 def on_labels(config: TrainConfig, metrics: Metrics, splits: Splits) -> list[Advice]:
@@ -37,6 +38,19 @@ def on_labels(config: TrainConfig, metrics: Metrics, splits: Splits) -> list[Adv
     has_files = splits.train.digests is not None
     review = command(config, "review", str(config.run_dir)) if has_files else None
     return [Advice(finding=finding, command=review)]
+
+
+def on_chance(held_out: HeldOut) -> list[Advice]:
+    if not len(held_out):
+        return []
+    accuracy, commonest = held_out.hits.mean(), np.bincount(held_out.labels).max() / len(held_out)
+    if commonest > _WEAK or wilson_interval(accuracy, len(held_out))[0] > commonest:
+        return []  # Where one class is nearly all, the classes' own recalls say more.
+    finding = (
+        f"At {accuracy:.1%} on held-out images, it is not clearly better than always answering with"
+        " the commonest class. Check that the labels belong to these images."
+    )
+    return [Advice(finding=finding, command=None)]
 
 
 def on_leak(config: TrainConfig, metrics: Metrics, splits: Splits) -> list[Advice]:
@@ -125,9 +139,13 @@ def on_large_validation(config: TrainConfig, splits: Splits, accuracy: float) ->
     return [Advice(finding=finding, command=train_again(config, changes))]
 
 
+def gain_from_more(metrics: Metrics) -> float:
+    return gain_from_doubling(metrics.learning_curve) if metrics.learning_curve else 0
+
+
 def on_amount(metrics: Metrics) -> list[Advice]:
-    curve = metrics.learning_curve
-    if not curve or (gain := gain_from_doubling(curve)) < _WORTH_COLLECTING:
+    curve, gain = metrics.learning_curve, gain_from_more(metrics)
+    if not curve or gain < _WORTH_COLLECTING:
         return []
     sizes, accuracies = curve["images"], curve["accuracy"]
     finding = (

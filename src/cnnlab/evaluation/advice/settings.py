@@ -8,10 +8,11 @@ from cnnlab.config.setting import as_list
 from cnnlab.errors import plural
 from cnnlab.evaluation.advice.commands import train_again, train_by_default
 from cnnlab.evaluation.advice.usual import Usual, usual_settings
+from cnnlab.evaluation.scores import wilson_interval
 from cnnlab.runs.metrics import Advice, Metrics
 
 _FAR, _VERY_FAR = 3, 8  # Factors between a setting and its usual value.
-_FITTED, _POORLY_FITTED = 0.98, 0.85  # Accuracies.
+_FITTED, _NEARLY_FITTED, _POORLY_FITTED = 0.98, 0.95, 0.85  # Accuracies.
 _WIDE_GAP = 0.05
 _MANY_PHOTOS = 10_000  # From so many, a new network can rival frozen features.
 _SMALL_PHOTOS = 96
@@ -25,7 +26,8 @@ class Training:
     config: TrainConfig
     metrics: Metrics
     held_out: float | None  # The kept model's accuracy.
-    has_wrong_labels: bool
+    held_out_count: int
+    wrong_labels: float  # Their share, if there are many.
 
     @cached_property
     def usual(self) -> Usual:
@@ -48,12 +50,21 @@ class Training:
     def is_overfitted(self) -> bool:
         if self.held_out is None or self.metrics.trained_on_features:
             return False
-        return self.fit - self.held_out > _WIDE_GAP
+        at_best = wilson_interval(self.held_out, self.held_out_count)[1]
+        return self.fit - self.held_out > _WIDE_GAP and self.fit - at_best > _WIDE_GAP / 2
 
     @property
     def has_learnt_nothing(self) -> bool:
         counts = self.metrics.class_counts["train"]
         return self.fit < min(_POORLY_FITTED, max(counts) / sum(counts) + 0.05)
+
+    @property
+    def could_go_on(self) -> bool:
+        """Whether more epochs would mend its mistakes on the training images."""
+        augment, is_cut_short = self.config.augment, len(self.metrics.history) < self.config.epochs
+        # Wrong labels and mixed images keep the training accuracy low by themselves.
+        is_hard = 2 * self.wrong_labels > 1 - self.fit or augment["mixup"] or augment["cutmix"]
+        return not (is_hard or is_cut_short or self.is_overfitted)
 
     def scores(self) -> str:
         fit = f"{self.fit:.1%} on training images"
@@ -76,12 +87,37 @@ def on_schedule(run: Training) -> list[Advice]:
         found = [_rate(run)] if run.config.lr != "auto" and run.config.lr > 1e-3 else []
     else:
         found = [_rate(run), _batches(run), _epochs(run), _mirrors(run)]
-        found = found if any(found) else [_underfit(run)]
+    return _as_one(run, found)
+
+
+def on_underfitting(run: Training) -> list[Advice]:
+    """For a run whose settings are the usual ones."""
+    if run.metrics.trained_on_features or run.fit >= _POORLY_FITTED:
+        return []
+    if (done := len(run.metrics.history)) < run.config.epochs:
+        finding = (
+            f"It is undertrained, as a limit or early stopping ended it in epoch {done} of"
+            f" {run.config.epochs}, with {run.scores()}."
+        )
+        return [Advice(finding=finding, command=None)]
+    return _as_one(run, [_underfit(run)])
+
+
+def _as_one(run: Training, found: list[Remedy | None]) -> list[Advice]:
     if not (remedies := [each for each in found if each]):
         return []
     changes = {key: value for _, each in remedies for key, value in each.items()}
     finding = " ".join([*(said for said, _ in remedies), f"It reached {run.scores()}."])
     return [Advice(finding=finding, command=train_again(run.config, changes))]
+
+
+def on_longer_training(run: Training) -> list[Advice]:
+    """For a run with no fault."""
+    if run.metrics.trained_on_features or not run.could_go_on or run.fit >= _NEARLY_FITTED:
+        return []
+    finding = "It has not fitted its training images yet, so three times the epochs should gain."
+    again = train_again(run.config, {"epochs": 3 * run.config.epochs})
+    return [Advice(finding=finding, command=again)]
 
 
 def on_model(run: Training) -> list[Advice]:
@@ -105,7 +141,7 @@ def on_model(run: Training) -> list[Advice]:
 
 
 def on_overfitting(run: Training) -> list[Advice]:
-    if not run.is_overfitted or run.has_wrong_labels:
+    if not run.is_overfitted or run.wrong_labels:
         return []
     found, config = f"It is overfitting: {run.scores()}.", run.config
     augments = any(config.augment.get(key) for key in ("flip", "shift", "rotation", "crop"))
@@ -155,11 +191,8 @@ def _mirrors(run: Training) -> Remedy | None:
 
 
 def _underfit(run: Training) -> Remedy | None:
-    config, is_cut_short = run.config, len(run.metrics.history) < run.config.epochs
-    # Wrong labels and mixed images keep the training accuracy low by themselves.
-    is_hard = run.has_wrong_labels or config.augment.get("mixup") or config.augment.get("cutmix")
-    if run.has_learnt_nothing and config.lr != "auto":
+    if run.has_learnt_nothing and run.config.lr != "auto":
         return "It has learnt next to nothing, and its rate may be the cause.", {"lr": "auto"}
-    if is_hard or is_cut_short or run.is_overfitted or run.fit >= _POORLY_FITTED:
+    if not run.could_go_on:
         return None
-    return "It is undertrained, and needs more epochs.", {"epochs": 3 * config.epochs}
+    return "It is undertrained, and needs more epochs.", {"epochs": 3 * run.config.epochs}

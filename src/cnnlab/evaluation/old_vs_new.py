@@ -1,0 +1,121 @@
+"""Two runs' answers on the photos that neither learnt from, under the newer run's labels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cnnlab.classes import match_classes
+from cnnlab.config.schema import EvaluateConfig
+from cnnlab.data.build import build_data
+from cnnlab.data.images import ImageSet
+from cnnlab.data.photos.module import Photos
+from cnnlab.data.photos.provenance import Provenance
+from cnnlab.data.photos.store import decode_photos
+from cnnlab.data.rendering import Rendering
+from cnnlab.devices.ranks import own_hardware
+from cnnlab.errors import UserError, listing, plural
+from cnnlab.evaluation.predicting import predict_set
+from cnnlab.evaluation.unseen import unseen_test_set
+from cnnlab.inference.predictor import open_ensemble
+from cnnlab.report.changes import Changes
+from cnnlab.runs.checkpoint import Checkpoint
+from cnnlab.runs.folder import RunFolder
+from cnnlab.runs.sign_test import sign_test
+from cnnlab.spreadsheet import read_csv
+
+_Paired = tuple[ImageSet, list[str], list[np.ndarray], list[str]]  # Classes, answers, caveats.
+
+
+def compare_runs(old: RunFolder, new: RunFolder, config: EvaluateConfig) -> Changes:
+    """`config` evaluates the new run on its own data."""
+    checkpoints = [Checkpoint.open(folder.best) for folder in (old, new)]
+    seen = [Provenance.from_stored(each.record.provenance) for each in reversed(checkpoints)]
+    data = build_data(config, checkpoints[1:], seen=seen)
+    assert isinstance(data, Photos)
+    is_out_of_fold = not all(len(each.tested) for each in seen)
+    if is_out_of_fold and all(folder.read_metrics().cv for folder in (old, new)):
+        images, classes, answers, caveats = _out_of_fold(data, old, new)
+        basis = "that both cross-validated, each answered by models that had not learnt it"
+    else:
+        images, classes, answers, caveats = _on_unseen(data, checkpoints, config)
+        basis = "that neither learnt from"
+    labels = np.array(classes, dtype=object)[images.labels]
+    numbers = match_classes(classes, checkpoints[0].blueprint.classes)
+    is_known = np.array(numbers)[images.labels] >= 0
+    if not is_known.any():
+        raise UserError("The runs have no class in common.")
+    if not is_known.all():
+        right = (answers[1] == labels)[~is_known]
+        caveats.append(
+            f"That leaves out {plural(len(right), 'photo')} of classes that only the new run has"
+            f" ({listing(sorted(set(labels[~is_known])), 5)}), of which it gets"
+            f" {right.sum():,} right."
+        )
+    known = checkpoints[0].blueprint.classes
+    spelled = {known[n]: name for name, n in zip(classes, numbers, strict=True) if n >= 0}
+    before = np.array([spelled.get(name, name) for name in answers[0]], dtype=object)
+    changes = Changes(
+        old.path.name,
+        new.path.name,
+        images[is_known],
+        *(column[is_known] for column in (labels, before, answers[1])),
+    )
+    return replace(changes, verdicts=[*_verdicts(changes, basis), *caveats])
+
+
+def _on_unseen(data: Photos, checkpoints: list[Checkpoint], config: EvaluateConfig) -> _Paired:
+    if not len(data.seen[0].tested):
+        raise UserError("The new run learnt from every photo, and the old one has no folds.")
+    splits = unseen_test_set(data, checkpoints[1].blueprint.classes, own=True)
+    if not len(images := splits.test[~splits.overlapping]):
+        raise UserError(
+            "One of the runs learnt from each of the new run's test photos, or from its original or"
+            " subject."
+        )
+    answers, files = [], [data.manifest.file_of(photo) for photo in images.ids]
+    for checkpoint in checkpoints:  # Each sees the photos as it would in use.
+        model = open_ensemble([checkpoint], config.trust, tta=None)
+        rendering = Rendering.shared_by([checkpoint.blueprint])
+        store, rows, _ = decode_photos(data.manifest.root, files, model.image_shape, rendering)
+        own = replace(images, pixels=store.pixels, rows=np.array([rows[file] for file in files]))
+        best = predict_set(model, own, own_hardware(config.trainer)).final.argmax(1).numpy()
+        answers.append(np.array(model.classes, dtype=object)[best])
+    return images, splits.classes, answers, splits.caveats
+
+
+def _out_of_fold(data: Photos, *runs: RunFolder) -> _Paired:
+    """A run with final=true has no other answers. Its sheet knows a photo only by name."""
+    sheets = [
+        {row["image"]: row["predicted"] for row in read_csv(run.path / "cv_predictions.csv")}
+        for run in runs
+    ]
+    images = data.photos.images
+    images = images[data.seen[1].sides_of(images.content_digests()) != ""]
+    # Beside a second folder, a photo's name gains that of its own folder.
+    columns = [
+        np.array([s.get(name) or s.get(name.partition("/")[2], "") for name in images.ids], object)
+        for s in sheets
+    ]
+    if not (in_both := (columns[0] != "") & (columns[1] != "")).any():
+        raise UserError("The runs have cross-validated no photo in common.")
+    answers = [column[in_both] for column in columns]
+    caveats = data.photos.caveats + data.manifest.review_caveats(images.ids[in_both])
+    return images[in_both], data.photos.classes, answers, caveats
+
+
+def _verdicts(changes: Changes, basis: str) -> list[str]:
+    fixed, broken = changes.fixed, changes.broken
+    test = sign_test(fixed.astype(int) - broken, changes.images.groups)
+    judgement = "The difference could be noise"
+    if not (fixed.any() or broken.any()):
+        judgement = "There is no difference"
+    elif test.p < 0.05:
+        word = "better" if test.wins > test.losses else "worse"
+        judgement = f"The new run is {word}, by more than noise"
+    once = ", counting copies and photos of one subject once" if test.is_grouped else ""
+    return [
+        f"On {plural(len(fixed), 'photo')} {basis}, under the labels of {changes.new_name}:"
+        f" {changes.old_name} scores {changes.old_accuracy:.1%}, and {changes.new_name}"
+        f" {changes.new_accuracy:.1%}. It fixed {fixed.sum():,} and broke {broken.sum():,}.",
+        f"{judgement} (paired sign test{once}, p = {test.p:.2g}).",
+    ]
