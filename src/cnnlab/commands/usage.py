@@ -53,9 +53,9 @@ COMMANDS = {
         "Write a checkpoint as one ONNX file.", ["checkpoint=logs/base output=model.onnx"]
     ),
     "compare": Command(
-        "Rank the runs in the folders given. output= names a folder for the leaderboard.",
-        ["logs", "logs/a logs/b output=comparison"],
-        ("output",),
+        "Rank the runs in the folders given. Of two runs on photos, it also shows what changed.",
+        ["logs", "logs/old logs/new output=comparison"],
+        ("output", "trust"),
     ),
     "report": Command(
         "Draw the report of a run that was trained with report=false.",
@@ -79,7 +79,7 @@ def help_for(name: str, conf: Path) -> str:
     groups = [key for key in keys if settings[key].kind == "group"]
     lines = ["keys:"]
     for key in groups + [key for key in keys if key not in groups]:
-        text = (CONFIGS[name].declared() if name in CONFIGS else settings)[key].help
+        text = (settings | (CONFIGS[name].declared() if name in CONFIGS else {}))[key].help
         if choices := choices_in(conf, key):
             text += f". Choices: {', '.join(choices)}"
         if inner := [each.partition(".")[2] for each in keys_under(key)]:
