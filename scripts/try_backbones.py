@@ -14,10 +14,11 @@ import timm
 import torch
 
 import cnnlab
+from cnnlab.config.trainer import TrainerSettings
 from cnnlab.console import quietly
 from cnnlab.evaluation.gradcam import grad_cam
-from cnnlab.inference.export import export_onnx
-from cnnlab.inference.predictor import open_ensemble
+from cnnlab.inference.export import to_onnx
+from cnnlab.inference.torch_engine import TorchEngine
 from cnnlab.models.weights import cached_weights
 from cnnlab.runs.opening import open_checkpoints
 
@@ -47,10 +48,12 @@ def check(name: str, photos: str, scratch: Path) -> str:
         run = cnnlab.train(
             {"data.path": photos}, data="photos", model=model, run_dir=scratch / "run"
         )
-    ensemble = open_ensemble(open_checkpoints(run.folder), [], None)
+    on_cpu = TrainerSettings(accelerator="cpu", precision=32)
+    engine = TorchEngine(open_checkpoints(run.folder), [], None, on_cpu)
+    ensemble = engine.model.ensemble
     height, width, channels = ensemble.image_shape
     heat = grad_cam(ensemble.members[0], torch.rand(2, channels, height, width), torch.arange(2))
-    gap = export_onnx(ensemble, scratch / "model.onnx")
+    gap = to_onnx(engine)[1]
     answers = cnnlab.load(run.folder).predict(photos)
     return (
         f"{'random' if is_random else 'real'} weights, {run.metrics['test']['accuracy']:.0%},"

@@ -60,28 +60,24 @@ def load(
     accelerator: str = "auto",
     precision: str | int = "auto",
     trust: Collection[str] = (),
+    min_confidence: float | None = None,
+    unknown: bool = False,
 ) -> "Predictor":
-    """Open a run folder or `.ckpt` file for prediction; several of them make an ensemble."""
+    """Open a run, `.ckpt` file or `.onnx` file for prediction. Several runs make an ensemble."""
     with quiet_decoders():  # It also drops the filters that imports add.
         from cnnlab.config.trainer import TrainerSettings
-        from cnnlab.devices.hardware import choose_hardware
-        from cnnlab.inference.predictor import (
-            NOT_CALIBRATED,
-            Predictor,
-            open_ensemble,
-            stored_threshold,
-        )
-        from cnnlab.runs.opening import open_checkpoints
+        from cnnlab.inference.opening import open_predictor
 
-        hardware = choose_hardware(TrainerSettings(accelerator=accelerator, precision=precision))
-        trusted = [trust] if isinstance(trust, str) else trust
-        checkpoints = open_checkpoints(checkpoint)
-        threshold, set_aside = stored_threshold(checkpoints, tta)
-        predictor = Predictor(open_ensemble(checkpoints, trusted, tta), hardware, threshold)
-    if set_aside:
-        warnings.warn(set_aside, stacklevel=2)
-    if not predictor.calibrated:
-        warnings.warn(NOT_CALIBRATED, stacklevel=2)
+        predictor = open_predictor(
+            checkpoint,
+            trust=[trust] if isinstance(trust, str) else trust,
+            tta=tta,
+            trainer=TrainerSettings(accelerator=accelerator, precision=precision),
+            min_confidence=min_confidence,
+            unknown=unknown,
+        )
+    for warning in predictor.card.warnings:
+        warnings.warn(warning, stacklevel=2)
     return predictor
 
 

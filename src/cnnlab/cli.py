@@ -13,6 +13,9 @@ from typing import TYPE_CHECKING, NoReturn
 
 from cnnlab.commands.usage import COMMANDS, help_for, help_for_group, keys_of
 from cnnlab.config.keys import keys_of_kind
+from cnnlab.config.plain import from_plain
+from cnnlab.config.quick import quick_config
+from cnnlab.config.schema import CONFIGS, Config
 from cnnlab.config.shipped import shipped_conf
 from cnnlab.devices.process import quiet_decoders
 from cnnlab.devices.signals import Interrupted, raising_on_signals
@@ -27,8 +30,8 @@ def main(argv: list[str] | None = None, conf: Path | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A name must not end a run.
     try:
         with raising_on_signals(), quiet_decoders():
-            request = parse(sys.argv[1:] if argv is None else argv, conf or shipped_conf())
-            importlib.import_module(f"cnnlab.commands.{request.command}").run(request)
+            asked = parse(sys.argv[1:] if argv is None else argv, conf or shipped_conf())
+            importlib.import_module(f"cnnlab.commands.{asked.command}").run(asked)
     except BrokenPipeError:  # As in `cnnlab predict ... | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -41,7 +44,7 @@ def main(argv: list[str] | None = None, conf: Path | None = None) -> None:
         _exit(f"Error: {error.strerror or error}{where}", error, 1)
 
 
-def parse(argv: list[str], conf: Path) -> "Request":
+def parse(argv: list[str], conf: Path) -> "Request | Config":
     started, name = time.perf_counter(), _command_in(argv)
     keys = keys_of(name)
     if len(argv) == 3 and argv[1] in ("--help", "-h") and argv[2] in keys_of_kind("group"):
@@ -61,16 +64,20 @@ def parse(argv: list[str], conf: Path) -> "Request":
     if name == "tune":
         parser.set_defaults(multirun=True)  # Its keys take several values.
     options = vars(parser.parse_intermixed_args(argv[1:]))
+    words, paths = options.pop("words"), []
+    if COMMANDS[name].is_composed and (config := quick_config(CONFIGS[name], words)):
+        return config
 
-    from cnnlab.config.overrides import from_word  # Help need not wait for Hydra.
+    from cnnlab.config.compose import compose  # Help need not wait for Hydra.
+    from cnnlab.config.overrides import from_word
     from cnnlab.config.request import Request
 
-    words, paths = options.pop("words"), []
     if COMMANDS[name].own_keys:
         is_setting = re.compile(rf"\+*({'|'.join(keys)})(\.\w+)?=").match
         paths = [word for word in words if not is_setting(word)]
     overrides = [from_word(w, options.get("multirun", False)) for w in words if w not in paths]
-    return Request(name, overrides, paths, conf, started=started, **options).checked(keys)
+    request = Request(name, overrides, paths, conf, started=started, **options).checked(keys)
+    return from_plain(CONFIGS[name], compose(request)) if COMMANDS[name].is_composed else request
 
 
 def _command_in(argv: list[str]) -> str:

@@ -1,17 +1,24 @@
-"""`cnnlab inspect`: a data set's classes, split and augmentation, without training."""
+"""`cnnlab inspect`: what a model is; or a data set's classes, split and augmentation."""
 
-from cnnlab.config.compose import compose
 from cnnlab.config.files import check_input_files
-from cnnlab.config.plain import from_plain
-from cnnlab.config.request import Request
-from cnnlab.config.schema import InspectConfig
-from cnnlab.console import console
+from cnnlab.config.schema import InspectCommandConfig
 from cnnlab.devices.process import starting_up
 
 
-def run(request: Request) -> None:
-    config = from_plain(InspectConfig, compose(request))
+def run(config: InspectCommandConfig) -> None:
+    if config.checkpoint:
+        return _inspect_model(config.checkpoint)
     check_input_files(config)
     with starting_up():
         from cnnlab.evaluation.inspection import inspect
-    console.print(f"Report: {inspect(config).report}")
+    print(f"Report: {inspect(config).report}")
+
+
+def _inspect_model(checkpoint: str | list[str]) -> None:
+    with starting_up():
+        from cnnlab.inference.describing import describe
+        from cnnlab.inference.opening import open_card
+
+        card = open_card(checkpoint)
+    for heading, text in describe(card):
+        print(f"{heading:15}{text}")

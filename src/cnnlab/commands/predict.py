@@ -1,95 +1,115 @@
-"""`cnnlab predict`: a class for each new photo, as a table, CSV or JSON."""
+"""`cnnlab predict`: a class for each new photo, as a table, a file or sorted folders.
+
+It prints without rich, whose import would be a good part of an ONNX file's time.
+"""
 
 import json
+import os
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cnnlab.atomic import write_atomically
+from cnnlab.commands.opening import predictor_for
 from cnnlab.commands.outputs import refuse_to_replace, writing
-from cnnlab.config.compose import compose
-from cnnlab.config.plain import from_plain
-from cnnlab.config.request import Request
 from cnnlab.config.schema import PredictConfig
-from cnnlab.console import console, progress_bar
-from cnnlab.devices.process import starting_up
-from cnnlab.errors import UserError, check_choice, listing, plural
+from cnnlab.data.folders import as_folder
+from cnnlab.data.photos.listing import Listing, list_folder
+from cnnlab.errors import UserError, listing, plural
+from cnnlab.inference.answers import apart_from, describe_threshold
+from cnnlab.inference.predictor import Predictor
 from cnnlab.inference.rows import COLUMNS, Row, row_of, table_lines
-from cnnlab.runs.opening import open_checkpoints
+from cnnlab.inference.sorting import SortedFolder
 from cnnlab.spreadsheet import write_csv
 
-if TYPE_CHECKING:
-    from cnnlab.data.photos.listing import Listing
-    from cnnlab.inference.answers import Prediction
 
-
-def run(request: Request) -> None:
-    config = from_plain(PredictConfig, compose(request))
+def run(config: PredictConfig) -> None:
     if not config.input:
         raise UserError("Give input=FILE_OR_FOLDER.")
-    if not Path(config.input).exists():
-        raise UserError(f"input: {config.input} does not exist.")
-    output = Path(config.output) if config.output else None
-    if output:
-        check_choice("kind of output", output.suffix.lower(), [".csv", ".json"])
-        refuse_to_replace(output, config.overwrite)
-    with starting_up():
-        checkpoints = open_checkpoints(config.checkpoint)
-        from cnnlab.devices.ranks import own_hardware
-        from cnnlab.inference.answers import Rule, describe_threshold
-        from cnnlab.inference.predictor import (
-            NOT_CALIBRATED,
-            Predictor,
-            open_ensemble,
-            stored_threshold,
-        )
+    if not (source := Path(config.input)).exists():
+        raise UserError(f"input: {source} does not exist.")
+    file, folder = _outputs(config, source)
+    predictor = predictor_for(config)
+    root, found = _list_files(source, folder)
+    sorter = folder and SortedFolder(folder, root, predictor.classes)
+    names = sorter.not_yet_sorted(found.photos) if sorter else found.photos
+    tally = _Tally(predictor)
+    rows = tally.rows(root, names)
+    if sorter:
+        sorter.add(rows)
+        print(f"Copied {plural(sorter.copied, 'photo')} into {folder}. Sheet: {sorter.sheet}")
+        if earlier := len(found.photos) - len(names):
+            print(f"Already there, and not judged again: {plural(earlier, 'photo')}")
+    elif file:
+        _write(list(rows), file, config.overwrite)
+        print(f"Wrote {plural(len(names), 'row')} to {file}")
+    else:
+        for line in table_lines(rows, names, [*predictor.classes, "(unknown)"]):
+            print(line)
+    if names and (config.output or len(names) > 1):
+        tally.print(with_notes=bool(config.output))
+    _print_left_out(found)
+    if threshold := predictor.rule().threshold:
+        print(f"By the stored threshold, {describe_threshold(threshold)}.")
+    for warning in predictor.card.warnings:
+        print(warning)
 
-        ensemble = open_ensemble(checkpoints, config.trust, config.tta)
-    threshold, set_aside = stored_threshold(checkpoints, config.tta)
-    predictor = Predictor(ensemble, own_hardware(config.trainer), threshold)
-    root, found = _list_files(Path(config.input))
-    names = found.photos
-    predictions = predictor.stream((root / name for name in names), config.min_confidence)
-    answers: Counter[str] = Counter()
-    doubts: Counter[str | None] = Counter()
 
-    def counted(name: str, prediction: "Prediction") -> Row:
-        answers[prediction.predicted or "unreadable"] += 1
-        doubts[prediction.note] += 1
-        return row_of(name, prediction)
+class _Tally:
+    """Counts the answers as they pass."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        self._answers: Counter[str] = Counter()
+        self._notes: Counter[str | None] = Counter()
+
+    def rows(self, root: Path, names: list[str]) -> Iterator[Row]:
+        unreadable = apart_from(self._predictor.classes, "unreadable")
+        predictions = self._predictor.stream(root / name for name in names)
+        for name, prediction in zip(_with_progress(names), predictions, strict=True):
+            self._answers[prediction.predicted or unreadable] += 1
+            self._notes[prediction.note] += 1
+            yield row_of(name, prediction)
+
+    def print(self, with_notes: bool) -> None:
+        classes = set(self._predictor.classes)
+        ranked = sorted(self._answers.most_common(), key=lambda pair: pair[0] in classes)
+        print(f"Answers: {', '.join(f'{count:,} {answer}' for answer, count in ranked)}")
+        for note, count in self._notes.items():
+            if note and with_notes:
+                print(f"Note on {plural(count, 'row')}: {note}.")
+
+
+def _with_progress(names: list[str]) -> Iterable[str]:
+    if len(names) < 10 or not os.isatty(1):
+        yield from names
+        return
+    from cnnlab.console import progress_bar
 
     with progress_bar() as bar:
-        rows = map(counted, names, bar.track(predictions, len(names), description="Predicting"))
-        if output:
-            _write(list(rows), output, config.overwrite)
-        else:
-            for line in table_lines(rows, names, predictor.classes):
-                console.print(line)
-    if output:
-        console.print(f"Wrote {plural(len(names), 'row')} to {output}")
-    if output or len(names) > 1:
-        ranked = sorted(answers.most_common(), key=lambda pair: pair[0] in predictor.classes)
-        console.print(f"Answers: {listing(f'{count:,} {answer}' for answer, count in ranked)}")
-    for note, count in doubts.items():
-        if note and output:
-            console.print(f"Note on {plural(count, 'row')}: {note}.")
-    _print_left_out(found)
-    if applied := Rule(predictor.classes, threshold, config.min_confidence).threshold:
-        console.print(f"By the stored threshold, {describe_threshold(applied)}.")
-    if set_aside:
-        console.print(set_aside)
-    if not predictor.calibrated:
-        console.print(NOT_CALIBRATED)
+        yield from bar.track(names, description="Predicting")
 
 
-def _list_files(source: Path) -> tuple[Path, "Listing"]:
-    from cnnlab.data.folders import as_folder
-    from cnnlab.data.photos.listing import Listing, list_folder
+def _outputs(config: PredictConfig, source: Path) -> tuple[Path | None, Path | None]:
+    """The file to write, or the folder to sort into."""
+    if not config.output:
+        return None, None
+    output = Path(config.output)
+    if config.output.endswith(os.sep) or output.is_dir() or not output.suffix:
+        if source.resolve().is_relative_to(output.resolve()):
+            raise UserError(f"input is in {output} already. Sort into another folder.")
+        return None, output
+    if output.suffix.lower() not in (".csv", ".json"):
+        raise UserError(f"output must end in .csv or .json, or in / for a folder, but is {output}.")
+    refuse_to_replace(output, config.overwrite)
+    return output, None
 
+
+def _list_files(source: Path, sorted_into: Path | None) -> tuple[Path, Listing]:
     if source.is_file() and source.suffix.lower() != ".zip":
         return source.parent, Listing([source.name])
     root = as_folder(source)
-    if not (found := list_folder(root)).photos:
+    if not (found := list_folder(root, without=sorted_into)).photos:
         raise UserError(f"There are no photos in {source}.")
     return root, found
 
@@ -102,10 +122,10 @@ def _write(rows: list[Row], output: Path, overwrite: bool) -> None:
             write_atomically(output, "[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n")
 
 
-def _print_left_out(found: "Listing") -> None:
+def _print_left_out(found: Listing) -> None:
     if found.others:
         what = plural(len(found.others), "file that is no picture", "files that are no pictures")
-        console.print(f"Skipped {what}: {listing(found.others, 25)}")
+        print(f"Skipped {what}: {listing(found.others, 25)}")
     if found.skipped:
         reasons = (f"{name} ({reason})" for name, reason in found.skipped.items())
-        console.print(f"Not opened: {listing(reasons, 25)}")
+        print(f"Not opened: {listing(reasons, 25)}")

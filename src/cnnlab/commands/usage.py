@@ -14,6 +14,7 @@ class Command:
     summary: str
     examples: list[str]
     own_keys: tuple[str, ...] = ()  # Of a command that takes folders, and has no config.
+    is_composed: bool = False  # Whether it is handed its config, and not the request.
 
 
 COMMANDS = {
@@ -38,19 +39,33 @@ COMMANDS = {
         ],
     ),
     "inspect": Command(
-        "Show a data set, its split and its augmentation, without training.",
-        ["data=photos data.path=birds"],
+        "Show a data set, its split and its augmentation; or what a model is.",
+        ["data=photos data.path=birds", "checkpoint=model.onnx"],
+        is_composed=True,
     ),
     "evaluate": Command(
         "Score a checkpoint on its own test set or on other data.",
         ["checkpoint=logs/base", "checkpoint=logs/base data=mnist_c"],
     ),
     "predict": Command(
-        "Classify new photos. Prints a table, or writes output= as .csv or .json.",
-        ["checkpoint=logs/base input=new_photos output=predictions.csv"],
+        "Classify new photos. Prints a table, or writes a sheet or sorted folders.",
+        [
+            "checkpoint=logs/base input=new_photos output=predictions.csv",
+            "checkpoint=model.onnx input=inbox output=sorted/ unknown=true",
+        ],
+        is_composed=True,
     ),
     "export": Command(
-        "Write a checkpoint as one ONNX file.", ["checkpoint=logs/base output=model.onnx"]
+        "Write a checkpoint as one ONNX file, which answers without PyTorch.",
+        [
+            "checkpoint=logs/base output=model.onnx",
+            "checkpoint=logs/base output=small.onnx int8=true",
+        ],
+    ),
+    "serve": Command(
+        "Answer over HTTP, with a page to drop photos on.",
+        ["checkpoint=logs/base", "checkpoint=model.onnx port=8080 unknown=true"],
+        is_composed=True,
     ),
     "compare": Command(
         "Rank the runs in the folders given. Of two runs on photos, it also shows what changed.",

@@ -24,7 +24,7 @@ _NO_SETTINGS = ("command", "choices", "own_test_set", "usual", "hydra")
 def from_plain(kind: type[AnyConfig], plain: Node) -> AnyConfig:
     """A checked config with absolute paths. A key that `plain` lacks gets its default."""
     plain = copy.deepcopy(plain)
-    _make_paths_absolute(plain)
+    make_paths_absolute(plain)
     names = [each.name for each in dataclasses.fields(kind)]
     values = {name: plain[name] for name in names if name in plain}
     for name, read in _READERS.items():
@@ -74,7 +74,7 @@ def parent_of(plain: Node, key: str) -> tuple[Node | None, str]:
     return node if isinstance(node, dict) else None, name
 
 
-def _make_paths_absolute(plain: Node) -> None:
+def make_paths_absolute(plain: Node) -> None:
     def absolute(path: object) -> str:
         return os.path.abspath(Path(str(path)).expanduser())  # noqa: PTH100 - resolve() would rename links
 
@@ -91,6 +91,8 @@ def _make_paths_absolute(plain: Node) -> None:
             if isinstance(value, list)
             else absolute(value)
         )
+        if key == "output" and str(value).endswith(("/", os.sep)):
+            node[name] += os.sep  # It says that a folder is meant.
 
 
 def _worksheet(labels: object) -> str:

@@ -23,6 +23,7 @@ from cnnlab.errors import UserError, check_flag, check_number
 
 _TTA_HELP = "test-time augmentation: false, true or full"
 _TTA_CHECK = one_of(None, False, True, "full")
+_PORT_HELP, _PORT_CHECK = "where to listen; 0 takes a free one", number(most=65535, whole=True)
 _SHARE = number(0.01, 1)
 _OF_THRESHOLD: dict[str, Any] = {"affects": Affects.INPUTS, "resumable": True}
 
@@ -264,9 +265,7 @@ class EvaluateConfig(ScoringConfig, CheckpointConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportConfig(CheckpointConfig):
-    command = "export"
-
+class WritingConfig(CheckpointConfig):
     output: str | None = setting(None, "what to write", kind="path")
     overwrite: bool = setting(
         False, "true replaces an output that was edited, or that cnnlab did not write", check_flag
@@ -274,12 +273,54 @@ class ExportConfig(CheckpointConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictConfig(DeviceConfig, ExportConfig):
-    command = "predict"
+class ExportConfig(WritingConfig):
+    command = "export"
 
-    input: str | None = setting(None, "a photo, a folder or a zip", kind="path")
+    int8: bool = setting(False, "true quantises, which needs the training images", check_flag)
+    data: Node = group(dict, "for int8: data.path= says where the run's photos now are")
+    data_dir: str | None = output_setting(None, "for int8: where data sets are kept", kind="path")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnswerConfig(DeviceConfig, CheckpointConfig):
+    """For a command that answers for new photos."""
+
+    checkpoint: str | list[str] | None = setting(
+        None, "a run, .ckpt file or .onnx file; [A,B,C] makes an ensemble of runs", kind="path"
+    )
     min_confidence: float | None = setting(
         None, "under this, the answer is 'unsure'; it replaces a stored one", number(most=1)
+    )
+    unknown: bool = setting(
+        False, "true answers 'unknown' for a photo unlike the training photos", check_flag
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictConfig(AnswerConfig, WritingConfig):
+    command = "predict"
+
+    output: str | None = setting(
+        None, "a .csv or .json file, or a folder/ to sort copies of the photos into", kind="path"
+    )
+    input: str | None = setting(None, "a photo, a folder or a zip", kind="path")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeConfig(AnswerConfig):
+    command = "serve"
+
+    host: str = setting("127.0.0.1", "0.0.0.0 lets in other machines, with no login", kind="text")
+    port: int = setting(8000, _PORT_HELP, _PORT_CHECK)
+    max_mb: float = setting(30, "the largest upload, in megabytes", number(0.01, 1000))
+
+
+@dataclass(frozen=True, kw_only=True)
+class InspectCommandConfig(InspectConfig):
+    """The command takes a model in place of data."""
+
+    checkpoint: str | list[str] | None = setting(
+        None, "a run, .ckpt file or .onnx file to describe", kind="path", stored=False
     )
 
 
@@ -288,7 +329,7 @@ class ReviewConfig(TrustConfig):
     command = "review"
 
     input: str | None = setting(None, "a folder of photos that have no label yet", kind="path")
-    port: int = setting(0, "where to listen; 0 takes a free one", number(most=65535, whole=True))
+    port: int = setting(0, _PORT_HELP, _PORT_CHECK)
 
 
 CONFIGS: dict[str, type[Config]] = {
@@ -296,10 +337,11 @@ CONFIGS: dict[str, type[Config]] = {
     for each in (
         TrainConfig,
         TuneConfig,
-        InspectConfig,
         EvaluateConfig,
         PredictConfig,
         ExportConfig,
         ReviewConfig,
+        ServeConfig,
+        InspectCommandConfig,
     )
 }

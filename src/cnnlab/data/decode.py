@@ -1,27 +1,22 @@
 """The one decoder: any picture to uint8 pixels of a given shape, as a viewer would show it."""
 
 import io
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar, cast
+from typing import BinaryIO, NamedTuple, cast
 
 import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageStat, PngImagePlugin
 
 from cnnlab.data import deep, dicom
-from cnnlab.data.images import ImageSet, Shape
 from cnnlab.data.rendering import DECODER, Rendering, shade
-from cnnlab.data.unreadable import MAX_PIXELS, TOO_LARGE, Unreadable
+from cnnlab.data.unreadable import MAX_PIXELS, Unreadable, too_large
 from cnnlab.errors import UserError
 
 Decoded = Image.Image | np.ndarray  # An RGB picture, or the (H, W[, 3]) values of a deep one.
+Shape = tuple[int, int, int]  # Height, width and channels.
 LEAST_DRAFT = 256  # A large JPEG is decoded at no less than this, or than the size asked for.
 # Formats that Pillow decodes itself; for EPS and its like it would start another program.
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000"]
@@ -41,13 +36,11 @@ pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses at twice this, from the header alone.
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # Editors write megabytes of XMP.
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 class Reading(NamedTuple):
     side: int = LEAST_DRAFT  # A picture is not reduced to less than this.
     decoder: int = DECODER
+    most_pixels: int = MAX_PIXELS  # As decoded, which for a JPEG is after reducing.
 
 
 def is_picture(file: Path) -> bool:
@@ -66,37 +59,58 @@ def is_picture(file: Path) -> bool:
 
 def open_picture(file: Path, reading: Reading) -> tuple[Decoded, bytes]:
     """The picture, upright; and the file's bytes."""
-    side, decoder = reading
+    with _explaining_faults(), file.open("rb") as stream:
+        return _read(stream, file, reading)
+
+
+def from_content(content: bytes, reading: Reading) -> Decoded:
+    with _explaining_faults():
+        return _read(io.BytesIO(content), Path(), reading)[0]
+
+
+@contextmanager
+def _explaining_faults() -> Iterator[None]:
     try:
-        with file.open("rb") as stream:
-            head = stream.read(dicom.HEAD)
-            is_dicom = decoder > 1 and dicom.is_dicom(file, head)
-            if not (is_dicom or deep.is_tiff(head)):
-                Image.open(stream, formats=_FORMATS)  # Refuses a video before it is in memory.
-            stream.seek(0)
-            content = stream.read()
-        if is_dicom:
-            values = dicom.read_dicom(content)
-            return from_array(values) if values.dtype == np.uint8 else values, content
-        return _decode(content, max(side, LEAST_DRAFT), decoder), content
+        yield
     except (Unreadable, UserError):
         raise
     except Image.DecompressionBombError as error:
-        raise Unreadable(TOO_LARGE) from error
+        raise too_large(MAX_PIXELS) from error
     except Image.UnidentifiedImageError as error:
-        raise Unreadable("not an image" if file.stat().st_size else "empty file") from error
+        raise Unreadable("not an image") from error
     except Exception as error:  # Decoders raise many kinds of error on damaged files.
         raise Unreadable(getattr(error, "strerror", None) or f"damaged: {error}") from error
 
 
-def _decode(content: bytes, side: int, decoder: int) -> Decoded:
+def _read(stream: BinaryIO, file: Path, reading: Reading) -> tuple[Decoded, bytes]:
+    if not (head := stream.read(dicom.HEAD)):
+        raise Unreadable("empty file")
+    is_dicom = reading.decoder > 1 and dicom.is_dicom(file, head)
+    if not (is_dicom or deep.is_tiff(head)):
+        Image.open(stream, formats=_FORMATS)  # Refuses a video before it is in memory.
+    stream.seek(0)
+    content = stream.read()
+    if is_dicom:
+        values = dicom.read_dicom(content, reading.most_pixels)
+        return from_array(values) if values.dtype == np.uint8 else values, content
+    return _decode(content, reading), content
+
+
+def _decode(content: bytes, reading: Reading) -> Decoded:
+    side, decoder, most = max(reading.side, LEAST_DRAFT), reading.decoder, reading.most_pixels
     is_new = decoder > 1
-    if is_new and deep.is_tiff(content) and (values := deep.read_deep_tiff(content)) is not None:
+    if (
+        is_new
+        and deep.is_tiff(content)
+        and (values := deep.read_deep_tiff(content, most)) is not None
+    ):
         return _upright(values, deep.orientation_of_tiff(content))
     picture = Image.open(io.BytesIO(content), formats=_FORMATS)
+    picture.draft(None, (side, side))  # JPEG decodes at 1/2, 1/4 or 1/8 of its size.
+    if picture.width * picture.height > most:
+        raise too_large(most)
     if is_new and (values := deep.read_deep_png(content)) is not None:
         return _upright(values, _orientation(picture))
-    picture.draft(None, (side, side))  # JPEG decodes at 1/2, 1/4 or 1/8 of its size.
     return as_viewed(picture, decoder)
 
 
@@ -172,21 +186,3 @@ def is_blank(picture: Image.Image) -> bool:
 def from_array(pixels: np.ndarray, decoder: int = DECODER) -> Image.Image:
     picture = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
     return in_rgb(as_viewed(picture, decoder))
-
-
-def conform(images: ImageSet, shape: Shape, how: str) -> ImageSet:
-    """The same set in another shape, for a checkpoint that was trained on other data."""
-    pixels = np.empty((len(images), *shape), np.uint8)
-    for position, row in enumerate(images.rows):
-        pixels[position] = fit(from_array(images.pixels[row]), shape, how)
-    return replace(images, pixels=pixels, rows=np.arange(len(images)))
-
-
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """An ordered map on threads that, unlike `Executor.map`, holds only a few results at once."""
-    items = iter(items)
-    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
-        running: deque[Future[Result]] = deque(pool.submit(work, x) for x in islice(items, 64))
-        while running:
-            running.extend(pool.submit(work, item) for item in islice(items, 1))
-            yield running.popleft().result()

@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
-from cnnlab.data.unreadable import MAX_PIXELS, TOO_LARGE, Unreadable, import_scans_extra, too_many
+from cnnlab.data.unreadable import Unreadable, import_scans_extra, too_large, too_many
 
 Tag = ExifTags.Base
 Tags = TiffImagePlugin.ImageFileDirectory_v2
@@ -35,7 +35,7 @@ def read_deep_png(content: bytes) -> np.ndarray | None:
     return None
 
 
-def read_deep_tiff(content: bytes) -> np.ndarray | None:
+def read_deep_tiff(content: bytes, most_pixels: int) -> np.ndarray | None:
     """None for what is left to Pillow. The values are not yet turned upright."""
     pages = _pages(content)
     if not pages:
@@ -56,8 +56,8 @@ def read_deep_tiff(content: bytes) -> np.ndarray | None:
         raise too_many(int(shape[1]) if shape and is_by_row else planes, "bands or slices")
     if not is_deep or tags.get(Tag.PhotometricInterpretation, 1) not in _GREY_OR_RGB:
         return None
-    if np.prod(_size(tags)) > MAX_PIXELS:
-        raise Unreadable(TOO_LARGE)
+    if np.prod(_size(tags)) > most_pixels:
+        raise too_large(most_pixels)
     values = _tiff_values(content, tags, bits, kind, bands)
     if tags.get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO:
         values = 2**bits - 1 - values if kind == 1 else -values.astype(np.float32)

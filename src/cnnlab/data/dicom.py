@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cnnlab.data.unreadable import MAX_PIXELS, TOO_LARGE, Unreadable, import_scans_extra, too_many
+from cnnlab.data.unreadable import Unreadable, import_scans_extra, too_large, too_many
 
 HEAD = 132  # Bytes: a preamble, and then the mark.
 
@@ -19,7 +19,7 @@ def is_dicom(file: Path, head: bytes) -> bool:
     return head[128:HEAD] == b"DICM" and file.name.upper() != "DICOMDIR"
 
 
-def read_dicom(content: bytes) -> np.ndarray:
+def read_dicom(content: bytes, most_pixels: int) -> np.ndarray:
     """Rescaled, and with the highest value for white. uint8 only if it needs no range."""
     pydicom = import_scans_extra("pydicom", "DICOM")
     scan = pydicom.dcmread(io.BytesIO(content))
@@ -27,8 +27,8 @@ def read_dicom(content: bytes) -> np.ndarray:
         raise Unreadable("a DICOM file that holds no picture")
     if (frames := int(scan.get("NumberOfFrames") or 1)) > 1:
         raise too_many(frames, "frames")
-    if scan.Rows * scan.Columns > MAX_PIXELS:
-        raise Unreadable(TOO_LARGE)
+    if scan.Rows * scan.Columns > most_pixels:
+        raise too_large(most_pixels)
     try:
         stored = scan.pixel_array
     except RuntimeError as error:

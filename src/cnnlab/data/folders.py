@@ -10,7 +10,6 @@ import zlib
 from pathlib import Path, PureWindowsPath
 
 import platformdirs
-from filelock import FileLock
 
 from cnnlab.data.text import codec_name
 from cnnlab.errors import UserError
@@ -49,6 +48,8 @@ def as_folder(path: Path, encoding: str = "utf-8") -> Path:
         return path
     if not path.exists():
         raise UserError(f"{path} does not exist. Set data.path to a folder or an archive.")
+    from filelock import FileLock  # It brings asyncio, which one photo need not wait for.
+
     named = [] if encoding == "utf-8" else [encoding]
     home = cache_folder("unpacked", str(path.resolve()), *named)
     contents, stamp = home / "contents", home / "stamp"

@@ -19,7 +19,7 @@ from cnnlab.data.batches import (
     TrainBatches,
     eval_batch_size,
 )
-from cnnlab.data.decode import conform
+from cnnlab.data.conforming import conform
 from cnnlab.data.features import FeatureSet
 from cnnlab.data.folders import default_data_dir
 from cnnlab.data.images import ImageSet, Shape, Splits

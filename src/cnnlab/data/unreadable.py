@@ -6,11 +6,14 @@ from types import ModuleType
 from cnnlab.errors import UserError
 
 MAX_PIXELS = 300_000_000
-TOO_LARGE = f"larger than {MAX_PIXELS // 10**6} megapixels"
 
 
 class Unreadable(Exception):
     """The message says why a file gave no picture."""
+
+
+def too_large(most: int) -> Unreadable:
+    return Unreadable(f"larger than {most // 10**6} megapixels")
 
 
 def too_many(count: int, parts: str) -> Unreadable:

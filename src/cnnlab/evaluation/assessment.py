@@ -20,8 +20,8 @@ from cnnlab.evaluation.suspects import Suspect, count_suspects, dispute, lead_of
 from cnnlab.evaluation.thresholds import outcome
 from cnnlab.evaluation.verdicts import verdicts
 from cnnlab.evaluation.wrong_labels import estimate_wrong_labels
+from cnnlab.inference.answers import DIVERGED
 from cnnlab.inference.ensemble import Ensemble
-from cnnlab.inference.predictor import DIVERGED
 from cnnlab.models.plain import Predictions
 from cnnlab.models.summary import count_parameters, summarize
 from cnnlab.runs.metrics import (

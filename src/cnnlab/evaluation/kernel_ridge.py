@@ -31,7 +31,7 @@ def fit_kernel_head(head: KernelHead, train: FeatureSet) -> Tensor:
     """Fit `head`, which is on the CPU. Returns the photos' calibrated out-of-fold logits."""
     order = np.random.default_rng(0).permutation(len(train))
     # Each class's first photos come first, so that a rare class keeps its landmarks.
-    order = order[np.argsort(_rank_in_class(train.labels[order]) >= 5, kind="stable")]
+    order = order[np.argsort(rank_in_class(train.labels[order]) >= 5, kind="stable")]
     fitted, rest = train[order[:MOST_FITTED]], train[order[MOST_FITTED:]]
     labels, count = torch.from_numpy(fitted.labels), min(len(fitted), MOST_LANDMARKS)
     folds = deal_folds(fitted.labels, FOLDS, 0, fitted.groups)
@@ -159,7 +159,7 @@ def _choose_penalty(fit: Callable[[float], Solution], labels: Tensor) -> float:
     return _PENALTIES[int(np.argmax(leads))]
 
 
-def _rank_in_class(labels: np.ndarray) -> np.ndarray:
+def rank_in_class(labels: np.ndarray) -> np.ndarray:
     order, ranks = np.argsort(labels, kind="stable"), np.empty(len(labels), np.int64)
     ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
     return ranks

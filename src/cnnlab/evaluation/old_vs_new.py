@@ -16,7 +16,7 @@ from cnnlab.devices.ranks import own_hardware
 from cnnlab.errors import UserError, listing, plural
 from cnnlab.evaluation.predicting import predict_set
 from cnnlab.evaluation.unseen import unseen_test_set
-from cnnlab.inference.predictor import open_ensemble
+from cnnlab.inference.ensemble import open_ensemble
 from cnnlab.report.changes import Changes
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder

@@ -22,7 +22,7 @@ from cnnlab.evaluation.assessment import CrossValidation, Evaluation
 from cnnlab.evaluation.predicting import predict_set
 from cnnlab.evaluation.results import draw_report
 from cnnlab.evaluation.suspects import Suspect
-from cnnlab.inference.predictor import open_ensemble
+from cnnlab.inference.ensemble import open_ensemble
 from cnnlab.models.plain import Predictions
 from cnnlab.report.loggers import build_loggers, log_results, start_logging
 from cnnlab.runs.checkpoint import Checkpoint

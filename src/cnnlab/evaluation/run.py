@@ -11,7 +11,7 @@ from cnnlab.evaluation.predicting import predict_set
 from cnnlab.evaluation.results import write_results
 from cnnlab.evaluation.thresholds import from_stored
 from cnnlab.evaluation.unseen import unseen_test_set
-from cnnlab.inference.predictor import open_ensemble, stored_threshold
+from cnnlab.inference.ensemble import open_ensemble, stored_threshold
 from cnnlab.report.csv_files import write_split
 from cnnlab.report.loggers import build_loggers, start_logging
 from cnnlab.report.terminal import print_data

@@ -1,16 +1,18 @@
 """What answers at test time: one classifier or several, calibrated, with or without TTA."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from cnnlab.batch import Batch
-from cnnlab.errors import UserError, listing
+from cnnlab.errors import UserError, check_choice, listing
+from cnnlab.inference.card import Threshold
 from cnnlab.models.plain import PlainClassifier, Predictions
 from cnnlab.runs.blueprint import Blueprint
+from cnnlab.runs.checkpoint import Checkpoint
 
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -38,11 +40,6 @@ class Ensemble(nn.Module):
         self.eval()
 
     @property
-    def is_calibrated(self) -> bool:
-        """A temperature is exactly 1 until it has been fitted on validation images."""
-        return all(member.blueprint.temperature != 1 for member in self.members)
-
-    @property
     def pixels_per_image(self) -> int:
         return max(member.pixels_per_image for member in self.members)
 
@@ -57,11 +54,6 @@ class Ensemble(nn.Module):
         if batch.is_features:
             return self._mean([member.predict_batch(batch) for member in self.members])
         return self(batch.inputs)
-
-    def embed(self, images: Tensor) -> Tensor:
-        """The members' features, side by side."""
-        parts = [member.embed(self._adapt(images, member.blueprint)) for member in self.members]
-        return torch.cat([part.float() for part in parts], 1)
 
     def _mean(self, by_member: list[Predictions]) -> Predictions:
         aligned = []
@@ -83,3 +75,32 @@ class Ensemble(nn.Module):
         if tuple(shape[:2]) != self.image_shape[:2]:
             images = functional.adaptive_avg_pool2d(images, (shape[0], shape[1]))
         return images
+
+
+def open_ensemble(
+    checkpoints: Sequence[Checkpoint], trust: Collection[str], tta: bool | str | None
+) -> Ensemble:
+    """With a `tta` of None, each checkpoint keeps the setting that it was trained with."""
+    check_choice("tta", tta, [None, False, True, "full"])
+    changes = {} if tta is None else {"tta": tta}
+    return Ensemble(
+        [
+            PlainClassifier.from_checkpoint(checkpoint, trust, **changes)
+            for checkpoint in checkpoints
+        ]
+    )
+
+
+def stored_threshold(
+    checkpoints: Sequence[Checkpoint], tta: bool | str | None
+) -> tuple[Threshold | None, str | None]:
+    """The threshold that applies, or else why a stored one does not."""
+    blueprints = [each.blueprint for each in checkpoints]
+    if not any(each.threshold for each in blueprints):
+        return None, None
+    if len(blueprints) > 1:
+        return None, "A stored threshold is not applied: it was chosen for one model alone."
+    if tta not in (None, blueprints[0].tta):
+        trained = str(blueprints[0].tta).lower()
+        return None, f"The stored threshold is not applied: it was chosen with tta={trained}."
+    return blueprints[0].threshold, None

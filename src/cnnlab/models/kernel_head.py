@@ -47,12 +47,15 @@ class KernelHead(Head):
     def forward(self, input: Tensor) -> Tensor:
         with torch.autocast(input.device.type, enabled=False):
             input = input.float()
-            points = self.standardize(input)
-            products = points @ self.landmarks.float().T
-            alike = similarity(products, points.square().sum(1), self.landmark_norms)
             # At this scale a step of Adam moves the logits no more for many landmarks than for few.
-            alike = alike / len(self.landmarks)
+            alike = _kernel(self.distances(input)) / len(self.landmarks)
             return super().forward(torch.cat([input[:, : self.direct], alike], 1))
+
+    def distances(self, features: Tensor) -> Tensor:
+        """(N, landmarks), squared."""
+        points = self.standardize(features)
+        products = points @ self.landmarks.float().T
+        return points.square().sum(1)[:, None] + self.landmark_norms - 2 * products
 
     def standardize(self, features: Tensor) -> Tensor:
         return (features[:, self.direct :] - self.centre) * self.scale
@@ -82,9 +85,10 @@ class KernelHead(Head):
 
 
 def similarity(products: Tensor, own_norms: Tensor, norms: Tensor) -> Tensor:
-    """The kernel, from the `products` of points with landmarks, and both sides' squared norms.
+    """The kernel, from the `products` of points and landmarks, and both sides' squared norms."""
+    return _kernel(own_norms[:, None] + norms - 2 * products)
 
-    It is 0 for two average photos, which keeps the head's long sums precise.
-    """
-    distances = own_norms[:, None] + norms - 2 * products
+
+def _kernel(distances: Tensor) -> Tensor:
+    """It is 0 for two average photos, which keeps the head's long sums precise."""
     return (torch.exp(-_SHARPNESS * distances) - math.exp(-2 * _SHARPNESS)) / (2 * _SHARPNESS)

@@ -13,8 +13,9 @@ from cnnlab.config.model import ModelSettings
 from cnnlab.config.trust import refuse_foreign_code
 from cnnlab.errors import UserError
 from cnnlab.models.catalog import build_network
-from cnnlab.models.freezing import Freeze, layers_to_freeze, weighted_layers
+from cnnlab.models.freezing import Freeze, layers_to_freeze
 from cnnlab.models.protocols import as_backbone
+from cnnlab.models.strangeness import watching
 from cnnlab.models.tutorial import imitate_keras
 from cnnlab.runs.blueprint import Blueprint
 from cnnlab.runs.checkpoint import Checkpoint
@@ -108,11 +109,9 @@ class PlainClassifier(nn.Module):
         """(N, width) features: what the head, the last layer with weights, takes."""
         if backbone := as_backbone(self.network):
             return backbone.embed(self.preprocess(images))
-        taken: list[Tensor] = []
-        head = list(weighted_layers(self.network).values())[-1]
-        with head.register_forward_pre_hook(lambda _, inputs: taken.append(inputs[0])):
+        with watching(self.network) as seen:
             self(images)
-        return taken[-1].flatten(1)
+        return seen().features
 
     def logits_of(self, batch: Batch) -> Tensor:
         if batch.is_features:
@@ -126,7 +125,7 @@ class PlainClassifier(nn.Module):
             views += [padded[:, :, :-2, :-2], padded[:, :, 2:, 2:]]
         if blueprint.tta and blueprint.mirror:
             views += [view.flip(3) for view in views]
-        logits = [self(view) for view in views]
+        logits = [self(view) for view in views[::-1]][::-1]  # `watching` sees the last pass.
         return self._calibrated(logits[0], torch.stack(logits, 1).mean(1))
 
     def predict_batch(self, batch: Batch) -> Predictions:

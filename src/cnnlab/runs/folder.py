@@ -179,6 +179,11 @@ def checkpoint_file(run_or_file: str | Path) -> Path:
     path = RunFolder(path).best if path.is_dir() else path
     if not path.is_file():
         raise UserError(f"There is no checkpoint at {path}. Give a run folder or a .ckpt file.")
+    if path.suffix.lower() == ".onnx":
+        raise UserError(
+            f"{path} is an ONNX file, which only predict, serve and inspect take. Give the run"
+            " folder or .ckpt file that it came from."
+        )
     return path
 
 

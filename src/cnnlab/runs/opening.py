@@ -1,21 +1,39 @@
 """Opening the checkpoints that a user names."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cnnlab.errors import UserError
-from cnnlab.runs.folder import checkpoint_file
 
 if TYPE_CHECKING:
     from cnnlab.runs.checkpoint import Checkpoint
 
+Named = str | Path | Sequence[str | Path] | None
 
-def open_checkpoints(named: str | Path | Sequence[str | Path] | None) -> list["Checkpoint"]:
-    """A wrong path is refused before PyTorch is imported."""
+
+def files_named(named: Named) -> list[Path]:
     if not named:
         raise UserError("Give checkpoint=RUN, a run folder or a .ckpt file.")
-    files = list(map(checkpoint_file, [named] if isinstance(named, str | Path) else named))
+    return [
+        Path(each).expanduser() for each in ([named] if isinstance(named, str | Path) else named)
+    ]
+
+
+def is_onnx(file: Path) -> bool:
+    return file.suffix.lower() == ".onnx" and not file.is_dir()
+
+
+def open_checkpoints(named: Named) -> list["Checkpoint"]:
+    """A wrong path is refused before PyTorch is imported."""
+    from cnnlab.runs.folder import checkpoint_file  # An ONNX file need not wait for it.
+
+    files = list(map(checkpoint_file, files_named(named)))
+    if not find_spec("torch"):
+        raise UserError(
+            "A checkpoint needs all of cnnlab, with PyTorch. An ONNX file does without."
+        )
     from cnnlab.runs.checkpoint import Checkpoint
 
     return list(map(Checkpoint.open, files))

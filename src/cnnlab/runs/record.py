@@ -1,11 +1,15 @@
 """What a checkpoint says of the run that wrote it."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Self, TypedDict
+from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 from cnnlab.config.setting import Node
 from cnnlab.runs.history import Epoch
 from cnnlab.runs.metrics import Budget, LrSearch, SourceScores
+from cnnlab.runs.summary import Summary
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Ancestor(TypedDict):
@@ -13,6 +17,13 @@ class Ancestor(TypedDict):
 
     data: Node  # Its config's.
     provenance: dict[str, Any]
+
+
+class Familiar(TypedDict):
+    """What `models.strangeness` compares a photo with."""
+
+    references: "dict[str, Tensor] | None"  # None where they are the kernel head's landmarks.
+    weights: "Tensor"  # Of the squared distance to each.
 
 
 @dataclass(kw_only=True)
@@ -34,6 +45,8 @@ class RunRecord:
     kept: list[str] = field(default_factory=list)  # Of the source's classes that the data lacks.
     dropped: list[str] = field(default_factory=list)
     rehearsed: dict[str, int] = field(default_factory=dict)  # By side: photos of its sources.
+    summary: Summary | None = None  # Only the best.ckpt of a scored run has these two.
+    familiar: Familiar | None = None
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:

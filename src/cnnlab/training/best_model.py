@@ -1,6 +1,7 @@
 """After the last epoch: calibrating the chosen checkpoint, and its predictions."""
 
 import copy
+import datetime
 from collections.abc import Mapping
 
 import numpy as np
@@ -20,12 +21,13 @@ from cnnlab.evaluation.thresholds import choose_thresholds, to_store
 from cnnlab.inference.ensemble import Ensemble
 from cnnlab.models.classifier import Classifier
 from cnnlab.models.plain import PlainClassifier, Predictions
-from cnnlab.runs.blueprint import Blueprint
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.history import best_epoch
-from cnnlab.runs.metrics import LearningCurve, TrainingSummary
+from cnnlab.runs.metrics import LearningCurve, Metrics, TrainingSummary
+from cnnlab.runs.summary import summary_of
 from cnnlab.training.cross_validation import needs_only_heads
-from cnnlab.training.features import is_frozen_throughout
+from cnnlab.training.familiarity import fit_familiar
+from cnnlab.training.features import Features, is_frozen_throughout
 from cnnlab.training.heads import answers_out_of_fold, judge_labels, kernel_head_of
 from cnnlab.training.source_scores import score_on_earlier_tests
 from cnnlab.training.state import Run
@@ -37,7 +39,7 @@ def evaluate_best(
     run: Run, trained: Classifier, features: dict[str, FeatureSet], cv: CrossValidation | None
 ) -> Evaluation:
     config, record, splits = run.config, run.record, run.data.splits
-    best, model, sides = _open_best(run, trained, features)
+    model, sides = _open_best(run, trained, features)
     ensemble, on_features = Ensemble([model]), is_frozen_throughout(trained)
     val = _calibrate(model, sides["val"], run)
     if config.final and cv:
@@ -48,8 +50,6 @@ def evaluate_best(
     held_out, curve = _held_out(run, model, features, val, cv)
     thresholds = choose_thresholds(config, held_out, splits.classes)
     model.blueprint.threshold = to_store(thresholds)
-    if run.hardware.is_leader:
-        _update_checkpoint(best, model.blueprint, run)
 
     kept_epoch = best_epoch(record.history, trained.recipe.keep)
     has_thawed = config.thaw_epoch is not None and config.thaw_epoch < kept_epoch
@@ -76,9 +76,24 @@ def evaluate_best(
     )
 
 
+def complete_checkpoint(
+    run: Run, evaluation: Evaluation, metrics: Metrics, features: Features
+) -> None:
+    """Give best.ckpt all that scoring found, and the config, which says where the data now is."""
+    best, model = Checkpoint.open(run.folder.best), evaluation.ensemble.members[0]
+    own, fitted, record = best.blueprint, model.blueprint, best.record
+    today = datetime.date.today().isoformat()
+    date = record.summary["date"] if record.summary and run.finished_metrics() else today
+    now = (fitted.temperature, fitted.threshold, run.record.config, summary_of(metrics, date))
+    if (own.temperature, own.threshold, record.config, record.summary) != now:
+        own.temperature, own.threshold, record.config, record.summary = now
+        record.familiar = fit_familiar(run, model, features if metrics.trained_on_features else {})
+        best.save()
+
+
 def leave_untested(run: Run, trained: Classifier, features: dict[str, FeatureSet]) -> None:
     """End a run with the validation scores that it would finish with, and no others."""
-    _, model, sides = _open_best(run, trained, features)
+    model, sides = _open_best(run, trained, features)
     val, labels = _calibrate(model, sides["val"], run), run.data.splits.val.labels
     reason, scores = "It was not scored on the test set.", {}
     if len(labels):
@@ -93,13 +108,13 @@ def leave_untested(run: Run, trained: Classifier, features: dict[str, FeatureSet
 
 def _open_best(
     run: Run, trained: Classifier, features: dict[str, FeatureSet]
-) -> tuple[Checkpoint, PlainClassifier, Mapping[str, ImageSet | FeatureSet]]:
-    """The chosen checkpoint, its uncalibrated model, and what that reads on each side."""
+) -> tuple[PlainClassifier, Mapping[str, ImageSet | FeatureSet]]:
+    """The chosen checkpoint's model, uncalibrated, and what it reads on each side."""
     barrier()  # The leader has written the checkpoint by the time that all ranks are here.
     best = Checkpoint.open(run.folder.best)
     on_features = is_frozen_throughout(trained) and not best.blueprint.tta
     sides = features if on_features else run.data.splits.sides
-    return best, run.model_in(best, temperature=1.0), sides
+    return run.model_in(best, temperature=1.0), sides
 
 
 def _calibrate(model: PlainClassifier, val: ImageSet | FeatureSet, run: Run) -> torch.Tensor:
@@ -141,11 +156,3 @@ def _has_diverged(predictions: Predictions, labels: np.ndarray) -> bool:
     """The last step can ruin the weights after its own loss was checked."""
     loss = -predictions.final[np.arange(len(labels)), labels].mean()
     return not (all(each.isfinite().all() for each in predictions) and loss < _ABSURD_LOSS)
-
-
-def _update_checkpoint(best: Checkpoint, fitted: Blueprint, run: Run) -> None:
-    """Store the temperature, the threshold, and the config, which says where the data now is."""
-    now, own = (fitted.temperature, fitted.threshold, run.record.config), best.blueprint
-    if (own.temperature, own.threshold, best.record.config) != now:
-        own.temperature, own.threshold, best.record.config = now
-        best.save()

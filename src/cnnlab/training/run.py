@@ -16,7 +16,7 @@ from cnnlab.report.loggers import build_loggers
 from cnnlab.report.terminal import print_data, print_model
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.launch import RunResult, launch
-from cnnlab.training.best_model import evaluate_best, leave_untested
+from cnnlab.training.best_model import complete_checkpoint, evaluate_best, leave_untested
 from cnnlab.training.budget.schedule import fit_schedule
 from cnnlab.training.build import build_callbacks, build_classifier
 from cnnlab.training.cross_validation import cross_validate, training_runs
@@ -74,6 +74,7 @@ def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) 
     if earlier := run.finished_metrics():  # Only scored again, it keeps its time and hardware.
         metrics.hardware, metrics.versions = earlier.hardware, earlier.versions
     if hardware.is_leader:
+        complete_checkpoint(run, evaluation, metrics, features)
         clock = (lambda: earlier.seconds["total"]) if earlier else run.seconds
         write_results(folder, run.config, evaluation, metrics, trainer.loggers, clock)
 

@@ -12,6 +12,7 @@ from cnnlab.devices.signals import Interrupted
 from cnnlab.errors import UserError
 
 try:
+    import python_multipart  # noqa: F401 - Starlette would miss it only at the first upload
     import uvicorn
     from fastapi import FastAPI, Request
     from fastapi.responses import FileResponse, JSONResponse
@@ -19,7 +20,9 @@ try:
 
     from cnnlab.web.guard import Guard
 except ImportError as error:
-    raise UserError("This command needs the web extra: pip install fastapi uvicorn") from error
+    raise UserError(
+        "This command needs the web extra: pip install fastapi uvicorn python-multipart"
+    ) from error
 
 LOOPBACK = "127.0.0.1"
 _STATIC = Path(__file__).with_name("static")
@@ -31,7 +34,7 @@ def new_app(page: str) -> FastAPI:
     app = FastAPI(openapi_url=None)  # FastAPI's own pages load their scripts from the network.
     app.mount("/static", StaticFiles(directory=_STATIC))
 
-    @app.get("/")
+    @app.get("/", include_in_schema=False)
     async def front() -> FileResponse:
         return FileResponse(_STATIC / page)
 

@@ -27,7 +27,7 @@ class Listing:
     skipped: dict[str, str] = field(default_factory=dict)  # What is not opened: the reason.
 
 
-def list_folder(root: Path) -> Listing:
+def list_folder(root: Path, without: Path | None = None) -> Listing:
     found = Listing()
 
     def visit(folder: Path, prefix: str, ancestors: set[Path]) -> None:
@@ -55,7 +55,7 @@ def list_folder(root: Path) -> Listing:
                         f"{root} holds more than {MAX_FILES:,} files, which is the limit."
                     )
 
-    visit(root, "", set())
+    visit(root, "", {without.resolve()} if without else set())
     return found
 
 

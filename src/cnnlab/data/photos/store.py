@@ -17,6 +17,7 @@ from cnnlab.data.pruning import cache_folder_of
 from cnnlab.data.rendering import Range, Rendering, own_range, shade
 from cnnlab.data.row_cache import Row, RowCache
 from cnnlab.data.unreadable import Unreadable
+from cnnlab.devices.threads import in_parallel
 
 VERSION = 3  # Raise it when decoding changes.
 # `range` is the picture's own, and NaN unless it is deep.
@@ -65,7 +66,7 @@ def _fill(
     def decode_all(positions: list[int]) -> Iterator[Row]:
         task = "Scaling deep pictures" if rendering.intensity_range else "Decoding photos"
         with progress_bar() as bar:
-            decoded = decode.in_parallel(decode_one, positions)
+            decoded = in_parallel(decode_one, positions)
             yield from bar.track(decoded, len(positions), description=task)
 
     folder = cache_folder_of(root, "photos", VERSION, shape, rendering.fit, rendering.decoder)

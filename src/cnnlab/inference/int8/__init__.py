@@ -1,0 +1,1 @@
+"""Turning an exported graph into one that computes with bytes."""

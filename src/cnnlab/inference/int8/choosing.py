@@ -1,0 +1,86 @@
+"""The quickest int8 graph that answers as well as the float one."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from cnnlab.inference.card import Card
+from cnnlab.inference.decision import decide
+from cnnlab.inference.engine import Output
+from cnnlab.inference.export import with_card
+from cnnlab.inference.int8.rewriting import Quantizer
+from cnnlab.inference.onnx_engine import OnnxEngine, open_session
+
+MOST_LOSS = 0.01
+_MOST_EXPECTED_LOSS = 0.005
+_SHARES_IN_INT8 = (1, 0.85, 0.6, 0.3, 0)  # Of the layers.
+
+
+class Photos(NamedTuple):
+    calibration: np.ndarray  # Training images.
+    measured: np.ndarray
+    labels: np.ndarray  # Of those that are measured.
+    measured_on: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    size: int  # Bytes.
+    seconds: float  # For a photo.
+    accuracy: float  # Under the stored threshold, if there is one.
+    probabilities: np.ndarray
+    strangeness: np.ndarray | None
+
+
+class Quantized(NamedTuple):
+    content: bytes
+    before: Trial
+    after: Trial
+    layers: int
+    in_float: int
+
+
+def quantize(model: onnx.ModelProto, card: Card, photos: Photos) -> Quantized:
+    before, quantizer = _try(model, card, photos), Quantizer(model, photos.calibration)
+    for count in dict.fromkeys(round(share * len(quantizer.layers)) for share in _SHARES_IN_INT8):
+        small = quantizer.quantized(set(quantizer.layers[:count]))
+        after = _try(small, card, photos)
+        loss = before.accuracy - after.accuracy
+        if loss <= MOST_LOSS and _expected_loss(before, after) <= _MOST_EXPECTED_LOSS:
+            break
+    if before.strangeness is not None and after.strangeness is not None:
+        # Rounding adds to every squared distance, and would turn more of one's own photos away.
+        added = np.median(after.strangeness**2 - before.strangeness**2)
+        card = replace(card, unknown_above=float(np.sqrt(1 + max(added, 0))))
+    card = replace(
+        card,
+        int8={
+            "measured_on": photos.measured_on,
+            "images": len(photos.labels),
+            "accuracy": after.accuracy,
+            "float_accuracy": before.accuracy,
+        },
+    )
+    layers = len(quantizer.layers)
+    return Quantized(with_card(small, card), before, after, layers, layers - count)
+
+
+def _try(model: onnx.ModelProto, card: Card, photos: Photos) -> Trial:
+    content = with_card(model, card)
+    engine = OnnxEngine(open_session(content), card)
+    more: list[Output] = ["strangeness"] if card.unknown_above else []
+    engine.run(photos.measured[:16], ["probabilities"])  # The first batches also claim memory.
+    started = time.perf_counter()
+    probabilities, *strangeness = engine.run(photos.measured, ["probabilities", *more])
+    seconds = (time.perf_counter() - started) / len(probabilities)
+    accuracy = float(np.mean(decide(probabilities, card.classes, card.threshold) == photos.labels))
+    return Trial(len(content), seconds, accuracy, probabilities, next(iter(strangeness), None))
+
+
+def _expected_loss(before: Trial, after: Trial) -> float:
+    """By the float model's own probabilities. On few photos, luck in the labels hides a loss."""
+    chosen = np.take_along_axis(before.probabilities, after.probabilities.argmax(1)[:, None], 1)
+    return float(np.mean(before.probabilities.max(1) - chosen[:, 0]))

@@ -1,0 +1,1 @@
+"""`cnnlab serve`: answers over HTTP."""
