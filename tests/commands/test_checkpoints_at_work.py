@@ -260,10 +260,14 @@ def test_confidence_that_is_not_calibrated_says_so(photo_run, photos):
             assert not cnnlab.load(checkpoint).calibrated
 
 
-def test_export_turns_telemetry_off_and_keeps_a_changed_file(digits_run, monkeypatch):
+def test_onnxruntimes_telemetry_is_off(monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    code = "import os, cnnlab.inference.onnx_engine; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    assert shell(command=[sys.executable, "-c", code]) == "1\n"
+
+
+def test_export_keeps_a_changed_file(digits_run):
     cli("export", f"checkpoint={digits_run}")
-    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
     Path("model.onnx").write_bytes(Path("model.onnx").read_bytes() + b"more")
     assert "overwrite=true" in cli("export", f"checkpoint={digits_run}", status=1)
 
