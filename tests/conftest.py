@@ -1,6 +1,7 @@
 import functools
 import http.server
 import os
+import shutil
 import socket
 import threading
 from pathlib import Path
@@ -93,6 +94,26 @@ def server(tmp_path):
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield f"http://127.0.0.1:{running.server_port}", served
         running.shutdown()
+
+
+@pytest.fixture
+def page():
+    """A tab of a real browser that reaches only files and loopback. No script may fail or alert."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium on the PATH")
+    faults = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.route(
+            lambda url: not url.startswith(("file:", "http://127.0.0.1:")),
+            lambda route: route.abort(),
+        )
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        yield page
+    assert not faults
 
 
 @pytest.fixture

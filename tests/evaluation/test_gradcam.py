@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from cnnlab.evaluation.gradcam import grad_cam
+from cnnlab.evaluation.gradcam import GradCam
 from cnnlab.models.pretrained import Pretrained
 
 
@@ -16,7 +16,7 @@ def test_a_transformers_map_lies_on_what_drove_it(name):
     marked = torch.where(inside, torch.tensor([1.0, 0, 0.8]).view(1, 3, 1, 1), plain)
     direction = (network.embed(marked) - network.embed(plain))[0]
     network.head.weight.copy_(torch.stack([direction, -direction]))
-    heat = grad_cam(network, marked, torch.tensor([0]))[0]
+    heat = GradCam(network)(marked, torch.tensor([0]))[0]
     on, off = heat[inside].mean(), heat[~inside].mean()
     assert on > 0.5 and on > 3 * off
 
@@ -31,5 +31,5 @@ def test_a_long_images_map_comes_from_the_last_layer():
     head.weight[1] = 0
     images = torch.zeros(1, 3, 50, 300)
     images[..., 25, 200] = 1
-    heat = grad_cam(network, images, torch.tensor([0]))[0]
+    heat = GradCam(network)(images, torch.tensor([0]))[0]
     assert (heat[:, 170:230] > 0.3).sum() > 100 and not heat[:, :150].any()

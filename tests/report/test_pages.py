@@ -6,12 +6,14 @@ import warnings
 from pathlib import Path
 
 import pytest
+from browsing import visit
 from making import cli, metrics, mnist_c_folder, photo_folder, rows, start, wait_for
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from cnnlab.spreadsheet import read_csv
 
+QUICK = ["model=mnist_cnn", "data.size=16", "epochs=1"]
 ODD_NAMES = [
     "<img src=x onerror=alert(1)>",
     "$5_$10",
@@ -21,20 +23,8 @@ ODD_NAMES = [
     "010",
     "=1+1",
     "[red]",
+    "<script>alert('a' + \"b\")<!--",
 ]
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.route(
-            lambda url: not url.startswith(("file:", "http://127.0.0.1:")),
-            lambda route: route.abort(),
-        )
-        yield page
 
 
 def test_names_stay_text_and_the_page_stands_alone_and_fits_a_phone(page):
@@ -96,38 +86,48 @@ def test_every_figure_is_a_file_and_is_in_tensorboard(digits_run):
     )
 
 
-def test_tensorboards_hparams_tab_shows_real_metrics(page, digits_run, port):
+def test_tensorboards_hparams_tab_has_a_row_for_each_run(page, digits_run, port):
     def has_loaded():
         try:
-            return (
-                b"test/accuracy"
-                in urllib.request.urlopen(
-                    f"http://127.0.0.1:{port}/data/plugin/scalars/tags"
-                ).read()
-            )
+            with urllib.request.urlopen(
+                f"http://127.0.0.1:{port}/data/plugin/scalars/tags"
+            ) as tags:
+                return tags.read().count(b'"test/accuracy"') == len(runs)
         except urllib.error.URLError:
             return False
 
-    words = [
-        f"--logdir={digits_run.parent}",
-        "--host=127.0.0.1",
-        f"--port={port}",
-        "--load_fast=false",
-    ]
+    runs = ["digits", "judged", "first/run", "second/run"]
+    shutil.copytree(digits_run, "logs/digits")
+    cli("evaluate", f"checkpoint={digits_run}", "report=false", "run_dir=logs/judged")
+    for name, counts in (("first", {"a": 10, "b": 10}), ("second", dict.fromkeys("abcde", 10))):
+        words = ["data=photos", f"data.path={photo_folder(name, counts)}", *QUICK]
+        cli("train", *words, "report=false", f"run_dir=logs/{name}/run")
+    words = ["--logdir=logs", "--host=127.0.0.1", f"--port={port}", "--load_fast=false"]
     board = start(*words, command=[sys.executable, "-m", "tensorboard.main"])
     try:
         wait_for(has_loaded, board)
-        page.goto(f"http://127.0.0.1:{port}/#hparams")
+        with page.expect_response("**/hparams/session_groups*", timeout=60_000) as answer:
+            page.goto(f"http://127.0.0.1:{port}/#hparams")
+        groups = {each["name"]: each for each in answer.value.json()["sessionGroups"]}
+        assert set(groups) == set(runs)
         table = page.locator("tf-hparams-table-view")
-        expect(table.get_by_text("mnist_cnn").first).to_be_attached(timeout=60_000)
+        for name, group in groups.items():
+            scores = {each["name"]["tag"]: each["value"] for each in group["metricValues"]}
+            own = metrics(f"logs/{name}")["test"]["accuracy"]
+            assert scores["test/accuracy"] == pytest.approx(own)
+            expect(table.get_by_text(name, exact=True).first).to_be_attached()
+        expect(table.get_by_text("mnist_cnn").first).to_be_attached()
         shown = f"{metrics(digits_run)['test']['accuracy']:.5f}"[:5]
         expect(table.get_by_text(shown).first).to_be_attached()
         expect(page.get_by_text("hp_metric")).to_have_count(0)
+        assert groups["first/run"]["hparams"]["data.path"] == str(Path("first").absolute())
+        assert not {"epochs", "lr", "model", "recipe"} & set(groups["judged"]["hparams"])
+        page.screenshot(path="hparams.png")
     finally:
         board.kill()
 
 
-def test_a_report_on_1000_classes_stays_small():
+def test_a_report_on_1000_classes_stays_small_and_leads_to_each(page):
     photo_folder("p", {f"class {n}": 3 for n in range(1000)})
     cli(
         "train",
@@ -140,6 +140,12 @@ def test_a_report_on_1000_classes_stays_small():
         "run_dir=run",
     )
     assert len(metrics("run")["classes"]) == 1000 and Path("run/report.html").stat().st_size < 5e6
+    visit(page, "run/report.html", 360)
+    assert page.evaluate("document.documentElement.scrollHeight") < 15_000
+    assert page.locator(".matrix td").count() == 400 and page.locator(".tile").count() < 500
+    page.locator("#results .find").fill("class 987")
+    page.locator("#results tbody tr:visible button").click()
+    expect(page.locator("#set .tile", has_text="class 987/").first.locator("img")).to_be_visible()
 
 
 def test_inspect_draws_the_data_without_training():

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ class ImageSet:
     subjects: np.ndarray | None = None  # Photos: the name of the patient or the like, or "".
     groups: np.ndarray | None = None  # Images that are not independent share a number.
     learnt: np.ndarray | None = None  # Photos: whether a checkpoint knows its family or subject.
+    files: np.ndarray | None = None  # Photos: the path of each one's file.
     corruptions: np.ndarray | None = None  # MNIST-C: each image's folder.
 
     @classmethod
@@ -79,6 +80,14 @@ class ImageSet:
         return np.array([digest(self.pixels[row].tobytes()) for row in self.rows], np.int64)
 
 
+class Conflict(NamedTuple):
+    """The ids of two photos of one family that have different labels."""
+
+    first: str
+    second: str
+    is_same: bool  # Whether they are one picture, and not only alike.
+
+
 @dataclass(frozen=True)
 class Splits:
     """A data set cut in three, with what the user should know about it."""
@@ -94,8 +103,10 @@ class Splits:
     overlap: np.ndarray | None = None  # The test images that share a group with a learnt one.
     lists_overlap: bool = True  # Whether the counts and the predictions include those.
     caveats: list[str] = field(default_factory=list)  # What the score does not show.
+    fold_caveats: list[str] = field(default_factory=list)  # The same of a cross-validated score.
     rendering: Rendering | None = None  # Decoded files: what gave their pixels.
     subject_readings: list[list[Any]] = field(default_factory=list)  # Photos: see `Provenance`.
+    conflicts: list[Conflict] = field(default_factory=list)
     # By side: the last so many images are a source's.
     rehearsed: dict[str, int] = field(default_factory=dict)
 

@@ -1,136 +1,136 @@
 """Picking the images that a report shows."""
 
+from collections import defaultdict
+
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from cnnlab.data.augment import Augment
-from cnnlab.data.images import ImageSet, Splits, to_bytes, to_unit_range
-from cnnlab.evaluation.assessment import CrossValidation
-from cnnlab.evaluation.gradcam import grad_cam
-from cnnlab.evaluation.suspects import Suspect, worst_of_each_family
-from cnnlab.models.plain import PlainClassifier
-from cnnlab.report.gallery import Gallery, Tile
-from cnnlab.runs.metrics import ConfusedPair
+from cnnlab.data.images import ImageSet, Splits, to_bytes
+from cnnlab.evaluation.assessment import Evaluation
+from cnnlab.evaluation.suspects import Suspect
+from cnnlab.report.gallery import ON_VIEW, Dispute, Gallery, Tile, take_turns
+from cnnlab.runs.metrics import Suspects
 
-MOST_CLASSES_SHOWN = 30
+_MOST_CLASSES_SAMPLED = 30
+_MOST_LISTED = 10_000  # Of the mistakes, and of the disputed labels.
+_MOST_RIGHT = 200  # Or one of each class.
+_MOST_CONFLICTS = 200
+_ANSWERS = 3
 
 
-def data_gallery(splits: Splits, augment: Augment | None) -> Gallery:
-    """Samples of each class and corruption, and a training batch as the network gets it."""
-    images = splits.train if len(splits.train) else splits.test
+class _Shelf:
+    """Hands out one tile for each image, with the answers that a model gave it unseen."""
+
+    def __init__(self, splits: Splits) -> None:
+        self.classes = splits.classes
+        self._tiles: dict[str, Tile] = {}
+        self._places = {
+            name: (side, images, position)
+            for side, images in splits.sides.items()
+            for position, name in enumerate(images.ids)
+        }
+        self._answers: dict[str, tuple[list[float], list[int]]] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._places
+
+    def __getitem__(self, name: str) -> Tile:
+        if name not in self._tiles:
+            side, images, position = self._places[name]
+            answers = zip(*self._answers.get(name, ([], [])), strict=True)
+            self._tiles[name] = Tile(
+                images.pixels[images.rows[position]],
+                self.classes[images.labels[position]],
+                name,
+                side,
+                None if images.files is None else images.files[position],
+                [(self.classes[number], share) for share, number in answers if share],
+            )
+        return self._tiles[name]
+
+    def take(self, images: ImageSet) -> list[Tile]:
+        return [self[name] for name in images.ids]
+
+    def add_answers(self, images: ImageSet, log_probs: Tensor) -> None:
+        top = log_probs.topk(min(_ANSWERS, len(self.classes)))
+        answers = zip(top.values.exp().tolist(), top.indices.tolist(), strict=True)
+        self._answers.update(zip(images.ids, answers, strict=True))
+
+
+def data_gallery(splits: Splits, augment: Augment | None, shelf: _Shelf | None = None) -> Gallery:
+    """Samples of each class and corruption, conflicting copies, and a training batch."""
+    images, shelf = splits.train if len(splits.train) else splits.test, shelf or _Shelf(splits)
     gallery = Gallery()
-    for number in np.unique(images.labels)[:MOST_CLASSES_SHOWN]:
-        gallery.classes[splits.classes[number]] = images[images.labels == number].spread(10).load()
+    for number in np.unique(images.labels)[:_MOST_CLASSES_SAMPLED]:
+        sample = images[images.labels == number].spread(10)
+        gallery.classes[splits.classes[number]] = shelf.take(sample)
     if images.corruptions is not None:
         for name in dict.fromkeys(images.corruptions):
-            gallery.corruptions[name] = images[images.corruptions == name][:10].load()
+            gallery.corruptions[name] = shelf.take(images[images.corruptions == name][:10])
+    gallery.conflicts = [
+        (shelf[first], shelf[second], is_same)
+        for first, second, is_same in splits.conflicts[:_MOST_CONFLICTS]
+        if first in shelf and second in shelf
+    ]
     if augment is not None:
-        sample = images.spread(24)
-        sample = sample[np.random.default_rng(0).permutation(len(sample))]
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
-            batch, _ = augment.mix(
-                augment(torch.from_numpy(sample.load()), torch.rand(len(sample)) < 0.5)
-            )
-        if augment.standardize:  # Shown with two deviations to either side of grey.
-            centred = batch - batch.mean((1, 2, 3), keepdim=True)
-            batch = 0.5 + centred / (4 * centred.std((1, 2, 3), keepdim=True) + 1e-6)
-        pairs = zip(to_bytes(batch).numpy(), sample.labels, strict=True)
-        gallery.batch = [Tile(pixels, splits.classes[label]) for pixels, label in pairs]
+        gallery.batch = _batch(images.spread(24), augment, splits.classes)
     return gallery
 
 
-def add_predictions(
-    gallery: Gallery,
-    splits: Splits,
-    log_probs: torch.Tensor,
-    pairs: list[ConfusedPair],
-    model: PlainClassifier | None,
-    cv: CrossValidation | None,
-) -> None:
-    """Add random test images, the most confident mistakes, and examples of the confused pairs."""
-    test, classes = splits.test, splits.classes
-    confidence, predicted = (column.numpy() for column in log_probs.exp().max(1))
+def scored_gallery(evaluation: Evaluation, ranked: list[Suspect], found: Suspects) -> Gallery:
+    """With the model's mistakes, some of its right answers, and the labels that are disputed."""
+    splits, cv, explained = evaluation.splits, evaluation.cv, evaluation.explained()
+    shelf = _Shelf(splits)
+    if evaluation.val is not None:
+        shelf.add_answers(splits.val, evaluation.val)
+    shelf.add_answers(splits.test, evaluation.test.final)
+    if cv:
+        shelf.add_answers(cv.images, cv.log_probs)
+    gallery = data_gallery(splits, evaluation.augment, shelf)
 
-    def tiles(positions: np.ndarray) -> list[Tile]:
-        return [tile_of(test, n, classes, predicted[n], confidence[n]) for n in positions]
+    images = explained.splits.test
+    confidence, predicted = (column.numpy() for column in explained.test.final.max(1))
+    surest = np.argsort(-confidence, kind="stable")
+    is_right, cells = predicted == images.labels, images.labels * len(shelf.classes) + predicted
+    wrong, right = surest[~is_right[surest]], surest[is_right[surest]][::-1]
+    most_right = max(_MOST_RIGHT, len(shelf.classes))
+    gallery.mistakes = shelf.take(images[_fair_share(wrong, cells, _MOST_LISTED)])
+    gallery.right = shelf.take(images[_fair_share(right, cells, most_right)])
+    drawn = np.random.default_rng(0).permutation(len(images))[:ON_VIEW]
+    gallery.predictions = shelf.take(images[drawn])
 
-    gallery.predictions = tiles(np.random.default_rng(0).permutation(len(test))[:12])
-    wrong = np.flatnonzero(predicted != test.labels)
-    wrong = wrong[np.argsort(-confidence[wrong], kind="stable")]
-    for pair in pairs:
-        label, taken_for = classes.index(pair["label"]), classes.index(pair["predicted"])
-        gallery.pairs.append(
-            tiles(wrong[(test.labels[wrong] == label) & (predicted[wrong] == taken_for)][:6])
-        )
-    worst = wrong[:8]
-    gallery.mistakes = tiles(worst)
-    if model is not None and len(worst):
-        images = to_unit_range(torch.from_numpy(test[worst].load()))
-        answers, side = torch.from_numpy(predicted[worst]), model.blueprint.crop
-        model.cpu().requires_grad_(False)
-        if cv:
-            maps = _maps_out_of_fold(model, images, answers, cv.folds[worst], cv.heads)
-        else:
-            maps = _maps(model, images, answers)
-        for tile, heat in zip(gallery.mistakes, maps, strict=True):
-            if heat is not None:
-                tile.heat = (_over_centre(heat, side) if side else heat).numpy()
+    least = min(0.5, found.get("review_score", 1))  # Over 0.5, another class beats the label.
+    disputed = [each for each in ranked if each.score > 0.5 or each.score >= least]
+    gallery.disputed = len(disputed)
+    for rank, suspect in enumerate(disputed[:_MOST_LISTED], 1):
+        tile = shelf[suspect.images.ids[suspect.position]]
+        tile.dispute = Dispute(shelf.classes[suspect.suggested], rank)
+        gallery.suspects.append(tile)
+    if cv:
+        folds = dict(zip(cv.images.ids, cv.folds.tolist(), strict=True))
+        for tile in gallery.in_turn():
+            tile.fold = folds.get(tile.name)
+    return gallery
 
 
-def _maps(model: PlainClassifier, images: Tensor, answers: Tensor) -> list[Tensor | None]:
-    maps = grad_cam(model, images, answers)
-    return [None] * len(images) if maps is None else list(maps)
+def _fair_share(positions: np.ndarray, cells: np.ndarray, most: int) -> np.ndarray:
+    """At most so many, in their order, with each cell of the matrix giving its first in turn."""
+    by_cell = defaultdict(list)
+    for position, cell in zip(positions.tolist(), cells[positions].tolist(), strict=True):
+        by_cell[cell].append(position)
+    return positions[np.isin(positions, take_turns(by_cell.values())[:most])]
 
 
-def _maps_out_of_fold(
-    model: PlainClassifier,
-    images: Tensor,
-    answers: Tensor,
-    folds: np.ndarray,
-    heads: list[nn.Module],
-) -> list[Tensor | None]:
-    """With each fold's own head. Without those, the saved model explains the mistakes it shares."""
-    if not heads:
-        with torch.no_grad():
-            is_shared = (model(images).argmax(1) == answers).tolist()
-        pairs = zip(_maps(model, images, answers), is_shared, strict=True)
-        return [heat if shared else None for heat, shared in pairs]
-    own = model.network.get_submodule("head")
-    found: dict[int, Tensor | None] = {}
-    try:
-        for fold in np.unique(folds):
-            which, model.network.head = np.flatnonzero(folds == fold), heads[fold]
-            found |= dict(zip(which, _maps(model, images[which], answers[which]), strict=True))
-    finally:
-        model.network.head = own
-    return [found[position] for position in range(len(images))]
-
-
-def suspect_tiles(ranked: list[Suspect], classes: list[str]) -> list[Tile]:
-    shown = (each for each in worst_of_each_family(ranked)[:12] if each.score > 0.5)
-    return [tile_of(s.images, s.position, classes, s.suggested, s.score) for s in shown]
-
-
-def tile_of(
-    images: ImageSet, position: int, classes: list[str], predicted: int, confidence: float
-) -> Tile:
-    pixels = np.asarray(images.pixels[images.rows[position]])
-    return Tile(
-        pixels,
-        classes[images.labels[position]],
-        images.ids[position],
-        classes[predicted],
-        float(confidence),
-    )
-
-
-def _over_centre(heat: torch.Tensor, side: int) -> torch.Tensor:
-    """Put a map on the part of the image that a cropping network saw."""
-    top, left = (heat.shape[0] - side) // 2, (heat.shape[1] - side) // 2
-    placed = torch.zeros_like(heat)
-    placed[top : top + side, left : left + side] = torch.nn.functional.interpolate(
-        heat[None, None], (side, side)
-    )[0, 0]
-    return placed
+def _batch(sample: ImageSet, augment: Augment, classes: list[str]) -> list[Tile]:
+    sample = sample[np.random.default_rng(0).permutation(len(sample))]
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        pixels = torch.from_numpy(sample.load())
+        batch, _ = augment.mix(augment(pixels, torch.rand(len(sample)) < 0.5))
+    if augment.standardize:  # Shown with two deviations to either side of grey.
+        centred = batch - batch.mean((1, 2, 3), keepdim=True)
+        batch = 0.5 + centred / (4 * centred.std((1, 2, 3), keepdim=True) + 1e-6)
+    rows = zip(to_bytes(batch).numpy(), sample.labels, sample.ids, strict=True)
+    return [Tile(pixels, classes[label], name) for pixels, label, name in rows]

@@ -1,6 +1,7 @@
 """Grad-CAM: which parts of an image drove a network to its answer."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -11,43 +12,48 @@ from torch.nn import functional
 ToMaps = Callable[[Tensor], Tensor]  # From a layer's output to (N, C, H, W).
 
 
-def grad_cam(network: nn.Module, images: Tensor, answers: Tensor) -> Tensor | None:
-    """(N, H, W) maps in [0, 1], from the last layer whose output still has some extent.
+class GradCam:
+    """Maps from the last layer whose output still has some extent.
 
-    The maps of several backbones add up, each by how much it drove the answer.
+    The maps of several backbones add up, each by how much it drove the answer. The weights must
+    need no gradient: then the backward pass goes only through what follows that layer.
     """
-    committees = (each for each in network.modules() if hasattr(each, "working_pixels"))
-    parts = getattr(next(committees, None), "members", [network])
-    kept: dict[nn.Module, tuple[Tensor, ToMaps]] = {}
 
-    def keep(part: nn.Module, to_maps: ToMaps, *called: object) -> Tensor | None:
-        if isinstance(output := called[-1], Tensor) and _has_extent(to_maps(output)):
-            kept[part] = output.detach().requires_grad_(), to_maps  # Cuts the graph before it.
-            return kept[part][0].clone()
-        return None
+    def __init__(self, network: nn.Module) -> None:
+        committees = (each for each in network.modules() if hasattr(each, "working_pixels"))
+        parts = getattr(next(committees, None), "members", [network])
+        self.network = network
+        self._layers = {part: _layers_with_maps(part) for part in parts}
 
-    hooks = []
-    for part in parts:
-        layers, to_maps = _layers_with_maps(part)
-        hooks += [layer.register_forward_hook(partial(keep, part, to_maps)) for layer in layers]
-    try:
-        with torch.enable_grad():
-            logits = network(images)
+    def __call__(self, images: Tensor, answers: Tensor) -> Tensor | None:
+        """(N, H, W) maps in [0, 1], or None for a network that has no such layer."""
+        kept: dict[nn.Module, tuple[nn.Module, Tensor, ToMaps]] = {}
+
+        def keep(part: nn.Module, to_maps: ToMaps, layer: nn.Module, _: Any, output: Any) -> Any:
+            if isinstance(output, Tensor) and _has_extent(to_maps(output)):
+                kept[part] = layer, output.detach().requires_grad_(), to_maps  # Cuts the graph.
+                return kept[part][1].clone()
+            return None
+
+        with ExitStack() as hooks, torch.enable_grad():
+            for part, (layers, to_maps) in self._layers.items():
+                for layer in layers:
+                    hooks.enter_context(layer.register_forward_hook(partial(keep, part, to_maps)))
+            logits = self.network(images)
             chosen = (logits - logits.mean(1, keepdim=True)).gather(1, answers[:, None]).sum()
-    finally:
-        for hook in hooks:
-            hook.remove()
-    outputs, heats = [output for output, _ in kept.values()], []
-    slopes = torch.autograd.grad(chosen, outputs, allow_unused=True) if kept else []
-    for (output, to_maps), slope in zip(kept.values(), slopes, strict=True):
-        if slope is not None:
-            weights = to_maps(slope).sum((2, 3), keepdim=True)
-            heat = (weights * to_maps(output.detach())).sum(1, keepdim=True).relu()
-            heats.append(functional.interpolate(heat, images.shape[2:], mode="bilinear")[:, 0])
-    if not heats:
-        return None
-    heat = torch.stack(heats).sum(0)
-    return heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-12)
+        # Only a pass tells which layer is last. Watching just that one spares a copy of each map.
+        self._layers = {part: ([layer], to_maps) for part, (layer, _, to_maps) in kept.items()}
+        outputs, heats = [output for _, output, _ in kept.values()], []
+        slopes = torch.autograd.grad(chosen, outputs, allow_unused=True) if kept else []
+        for (_, output, to_maps), slope in zip(kept.values(), slopes, strict=True):
+            if slope is not None:
+                weights = to_maps(slope).float().sum((2, 3), keepdim=True)
+                heat = (weights * to_maps(output.detach())).sum(1, keepdim=True).relu()
+                heats.append(functional.interpolate(heat, images.shape[2:], mode="bilinear")[:, 0])
+        if not heats:
+            return None
+        heat = torch.stack(heats).sum(0)
+        return heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-12)
 
 
 def _has_extent(maps: Tensor) -> bool:

@@ -2,14 +2,18 @@
 
 from cnnlab.config.schema import InspectConfig
 from cnnlab.data.build import build_augment, build_data
+from cnnlab.data.rendering import Rendering
 from cnnlab.evaluation.assessment import describe_data
 from cnnlab.evaluation.examples import data_gallery
 from cnnlab.models.input_size import with_input_size
 from cnnlab.report.csv_files import write_split
-from cnnlab.report.page import write_report
+from cnnlab.report.page import write_figures, write_report
+from cnnlab.report.pictures import add_pictures
 from cnnlab.report.terminal import print_data
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.launch import launch
+
+_READING_SECONDS = 0.5
 
 
 def inspect(config: InspectConfig) -> RunFolder:
@@ -23,6 +27,7 @@ def _inspect(config: InspectConfig, folder: RunFolder) -> None:
     print_data(summary)
     augment.crop_pixels(splits.train.shape)
     gallery = data_gallery(splits, augment)
+    add_pictures(gallery, splits.rendering or Rendering(), _READING_SECONDS)
     write_split(folder, splits)
-    write_report(folder, config, summary, gallery)
+    write_report(folder, config, summary, gallery, write_figures(folder, summary, gallery))
     folder.write_json("metrics.json", summary.to_plain())

@@ -20,14 +20,16 @@ from cnnlab.devices.ranks import own_hardware
 from cnnlab.errors import UserError
 from cnnlab.evaluation.assessment import CrossValidation, Evaluation
 from cnnlab.evaluation.predicting import predict_set
-from cnnlab.evaluation.results import draw_report
+from cnnlab.evaluation.results import illustrate
 from cnnlab.evaluation.suspects import Suspect
 from cnnlab.inference.ensemble import open_ensemble
-from cnnlab.models.plain import Predictions
 from cnnlab.report.loggers import build_loggers, log_results, start_logging
+from cnnlab.report.page import write_figures, write_report
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder
 from cnnlab.spreadsheet import read_csv
+
+_SECONDS = 10  # For heat maps. Here the report is what the user is waiting for.
 
 
 def redraw_report(folder: RunFolder, config: TrainConfig) -> None:
@@ -52,11 +54,10 @@ def _redraw(folder: RunFolder, config: TrainConfig) -> None:
     suspects = _suspects(folder.path / "suspect_labels.csv", splits)
     cv = None
     if metrics.cv:
-        splits, answers = _out_of_fold(folder.path / "cv_predictions.csv", splits)
-        cv = CrossValidation(splits.test, answers.final, np.zeros(len(splits.test)))
-    else:
-        splits = splits.without_overlap() if metrics.test.with_overlap else splits
-        answers = predict_set(ensemble, splits.test, own_hardware(config.trainer))
+        cv = _out_of_fold(folder.path / "cv_predictions.csv", splits)
+    elif not metrics.test.with_overlap:
+        splits = replace(splits, overlap=None)
+    answers = predict_set(ensemble, splits.test, own_hardware(config.trainer))
     augment = build_augment(config.augment).without(best.record.left_out)
     evaluation = Evaluation(
         ensemble,
@@ -66,7 +67,10 @@ def _redraw(folder: RunFolder, config: TrainConfig) -> None:
         cv=cv,
     )
     as_trained = from_plain(TrainConfig, folder.read_config())
-    figures = draw_report(folder, as_trained, evaluation, metrics, suspects)
+    gallery = illustrate(config, evaluation, metrics, suspects, _SECONDS)
+    gallery.is_unhurried = True
+    figures = write_figures(folder, metrics, gallery)
+    write_report(folder, as_trained, metrics, gallery, figures, ensemble)
     loggers = build_loggers(config.logger, folder)
     start_logging(loggers, folder, as_trained, metrics.history)
     log_results(loggers, as_trained, metrics, figures)
@@ -94,11 +98,12 @@ def _own_images(data: ImageData, classes: list[str]) -> Splits:
         own["test"],
         test_was_given=splits.test_was_given,
         overlap=overlap,
+        conflicts=splits.conflicts,
     )
 
 
-def _out_of_fold(sheet: Path, splits: Splits) -> tuple[Splits, Predictions]:
-    """The cross-validated images as a test set. Pictures need only each one's likeliest class."""
+def _out_of_fold(sheet: Path, splits: Splits) -> CrossValidation:
+    """The sheet has only each image's likeliest class."""
     rows = {row.get("image"): row for row in read_csv(sheet)}
     images = pool_of(splits)[0]
     images = images[np.array([each in rows for each in images.ids], bool)]
@@ -106,9 +111,10 @@ def _out_of_fold(sheet: Path, splits: Splits) -> tuple[Splits, Predictions]:
     try:
         for answer, row in zip(log_probs, map(rows.__getitem__, images.ids), strict=True):
             answer[splits.classes.index(row["predicted"])] = math.log(float(row["confidence"]))
+        folds = np.array([int(rows[each]["fold"]) for each in images.ids], np.int64)
     except (KeyError, ValueError) as error:
         raise UserError(f"{sheet} was changed.") from error
-    return replace(splits, test=images, overlap=None), Predictions(log_probs, log_probs)
+    return CrossValidation(images, log_probs, folds)
 
 
 def _suspects(sheet: Path, splits: Splits) -> list[Suspect]:

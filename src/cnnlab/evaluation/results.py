@@ -6,14 +6,21 @@ import numpy as np
 from lightning.pytorch.loggers import Logger
 
 from cnnlab.config.schema import ScoringConfig
-from cnnlab.evaluation import examples
+from cnnlab.data.rendering import Rendering
+from cnnlab.devices.ranks import own_hardware
 from cnnlab.evaluation.assessment import Evaluation
+from cnnlab.evaluation.examples import scored_gallery
+from cnnlab.evaluation.heat_maps import add_heat_maps
 from cnnlab.evaluation.suspects import Suspect
 from cnnlab.report import csv_files
+from cnnlab.report.gallery import Gallery
 from cnnlab.report.loggers import log_results
-from cnnlab.report.page import write_report
+from cnnlab.report.page import write_figures, write_report
+from cnnlab.report.pictures import add_pictures
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.metrics import Metrics
+
+_LEAST_SECONDS, _SHARE_OF_RUN = 0.7, 0.02  # For heat maps.
 
 
 def write_results(
@@ -24,7 +31,7 @@ def write_results(
     loggers: Sequence[Logger],
     clock: Callable[[], float],
 ) -> None:
-    """`clock` gives the run's total time, which includes drawing the report."""
+    """`clock` gives the run's total time, which includes drawing the report's pictures."""
     listed, classes, val = evaluation.as_listed(), evaluation.splits.classes, evaluation.splits.val
     overlap = listed.splits.overlapping
     more = {"overlap": overlap.astype(int).tolist()} if overlap.any() else {}
@@ -40,34 +47,33 @@ def write_results(
     suspects = evaluation.rank_suspects()
     csv_files.write_suspects(folder, suspects, classes)
 
-    metrics.seconds["total"] = clock()
-    figures = {}
+    gallery, figures = None, {}
     if config.report or folder.report.exists():  # An old one would show other weights.
-        figures = draw_report(folder, config, evaluation.explained(), metrics, suspects)
+        allowance = max(_LEAST_SECONDS, _SHARE_OF_RUN * clock())
+        gallery = illustrate(config, evaluation, metrics, suspects, allowance)
+        figures = write_figures(folder, metrics, gallery)
     log_results(loggers, config, metrics, figures)
-    metrics.seconds["total"] = clock()
+    metrics.seconds["total"] = clock()  # Before the page, which shows it.
+    if gallery:
+        write_report(folder, config, metrics, gallery, figures, evaluation.ensemble)
     folder.write_json("metrics.json", metrics.to_plain())
     folder.set_state("finished")
 
 
-def draw_report(
-    folder: RunFolder,
+def illustrate(
     config: ScoringConfig,
     evaluation: Evaluation,
     metrics: Metrics,
     suspects: list[Suspect],
-) -> dict[str, bytes]:
-    """Write the page and its figures, and return the figures."""
-    splits, first = evaluation.splits, evaluation.ensemble.members[0]
-    gallery = examples.data_gallery(splits, evaluation.augment)
-    explained = first if tuple(first.blueprint.image_shape) == splits.test.shape else None
-    examples.add_predictions(
-        gallery,
-        splits,
-        evaluation.test.final,
-        metrics.explained.confused_pairs,
-        explained,
-        evaluation.cv,
-    )
-    gallery.suspects = examples.suspect_tiles(suspects, splits.classes)
-    return write_report(folder, config, metrics, gallery, first.blueprint.title)
+    seconds: float,
+) -> Gallery:
+    """The report's photos. Their heat maps get `seconds`, and reading their files half as long."""
+    members = evaluation.ensemble.members
+    gallery = scored_gallery(evaluation, suspects, metrics.suspects)
+    add_pictures(gallery, Rendering.shared_by([each.blueprint for each in members]), seconds / 2)
+    if tuple(members[0].blueprint.image_shape) == evaluation.splits.test.shape:
+        with own_hardware(config.trainer).autocast():
+            add_heat_maps(
+                gallery, members[0], evaluation.cv.heads if evaluation.cv else [], seconds
+            )
+    return gallery

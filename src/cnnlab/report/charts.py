@@ -5,10 +5,13 @@ from collections.abc import Callable
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from cnnlab.report.canvas import COLOURS, STYLE, name_ticks, new_axes, to_png
-from cnnlab.runs.metrics import DataSummary, Metrics
+from cnnlab.report.fonts import drawable, font_for
+from cnnlab.report.tables import most_confused
+from cnnlab.runs.metrics import FALSE_ALARMS, DataSummary, Metrics
 
 _TIER_COLOURS = {"strong": "#17753f", "middling": "#d49a1a", "weak": "#c0322b"}
 _MOST_NAMED = 30
@@ -26,6 +29,8 @@ def draw_charts(metrics: DataSummary) -> dict[str, bytes]:
             "per_class": (_per_class, True),
             "reliability": (_reliability, True),
             "coverage": (_coverage, True),
+            "false_alarms": (_false_alarms, _with_roc(metrics)),
+            "learning_curve": (_learning_curve, metrics.learning_curve),
             "robustness": (_robustness, metrics.robustness),
             "stages": (_stages, any(entry.stage for entry in metrics.history)),
         }
@@ -101,18 +106,9 @@ def _lr_search(metrics: Metrics) -> Axes:
 
 def _confusion_matrix(metrics: Metrics) -> Axes:
     classes, matrix = metrics.classes, np.array(metrics.explained.confusion_matrix)
-    title, shown = "Confusion matrix", np.arange(len(classes))
-    if len(classes) > 20:  # More cannot be read, so show where the mistakes are.
-        mistakes = matrix.sum(0) + matrix.sum(1) - 2 * matrix.diagonal()
-        pairs = [
-            classes.index(name)
-            for pair in metrics.explained.confused_pairs
-            for name in (pair["label"], pair["predicted"])
-        ]
-        shown = np.array(
-            list(dict.fromkeys([*pairs, *np.argsort(-mistakes, kind="stable")[:20]]))[:20]
-        )
-        title = "Confusion among the 20 most confused classes"
+    shown = most_confused(metrics.explained, 20)
+    is_whole = len(shown) == len(classes)
+    title = "Confusion matrix" if is_whole else "Confusion among the 20 most confused classes"
     shares = (matrix / matrix.sum(1, keepdims=True).clip(min=1))[np.ix_(shown, shown)]
     side = max(3, 0.36 * len(shown) + 0.8)
     axes = new_axes(title, "predicted", (side + 1.9, side + 1.9), left=1.7, bottom=1.5)
@@ -190,6 +186,44 @@ def _coverage(metrics: Metrics) -> Axes:
     )
     axes.set_ylim(min(0.98, *(p["accuracy"] for p in points)) - 0.005, 1.003)
     return _as_percentages(axes)
+
+
+def _with_roc(metrics: Metrics) -> list[str]:
+    """The classes that have a curve, the weakest first."""
+    scores = metrics.explained.per_class
+    return sorted(
+        (n for n in scores if scores[n].get("roc")), key=lambda n: scores[n]["auroc"] or 0
+    )
+
+
+def _false_alarms(metrics: Metrics) -> Axes:
+    every, font = _with_roc(metrics), font_for("".join(metrics.classes))
+    names = every[: len(COLOURS)]
+    title = "Recall against false alarms" + (f", weakest {len(names)}" if names != every else "")
+    axes = new_axes(title, "share of the other images that are flagged too")
+    lines = [
+        axes.plot(FALSE_ALARMS, metrics.explained.per_class[name]["roc"] or [], ".-", color=colour)[
+            0
+        ]
+        for name, colour in zip(names, COLOURS, strict=False)
+    ]
+    axes.set_xscale("log")
+    axes.set_xticks([0.001, 0.01, 0.1, 0.5], ["0.1%", "1%", "10%", "50%"])
+    axes.minorticks_off()
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    legend = axes.legend(lines, "-" * len(lines), prop=FontProperties(fname=font, size=9), loc=4)
+    for text, name in zip(legend.get_texts(), names, strict=True):  # It would drop `_hidden`.
+        text.set_text(drawable(name, font, metrics.classes, 18))
+    return axes
+
+
+def _learning_curve(metrics: Metrics) -> Axes:
+    axes, curve = new_axes("Held-out accuracy", "training images"), metrics.learning_curve
+    assert curve is not None
+    axes.plot(curve["images"], curve["accuracy"], "o-", color=COLOURS[0])
+    axes.set_xlim(left=0)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return axes
 
 
 def _robustness(metrics: Metrics) -> Axes:

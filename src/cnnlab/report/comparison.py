@@ -1,6 +1,10 @@
 """A leaderboard in the terminal, as CSV and as a page."""
 
+import os
+import shlex
+from functools import partial
 from pathlib import Path
+from urllib.parse import quote
 
 import matplotlib
 import numpy as np
@@ -9,8 +13,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from cnnlab.console import console, print_table
 from cnnlab.report.canvas import COLOURS, STYLE, new_axes, to_png
 from cnnlab.report.page import render
+from cnnlab.runs.command_line import command_line
 from cnnlab.report.tables import Table
-from cnnlab.runs.leaderboard import Board, Entry
+from cnnlab.runs.leaderboard import Board, Entry, Run
 from cnnlab.spreadsheet import write_csv
 
 _FIGURES = ("val_accuracy", "test_accuracy", "seconds")
@@ -51,8 +56,23 @@ def write_comparison(boards: list[Board], unfinished: dict[str, str], folder: Pa
         sections=sections,
         unfinished=unfinished,
         colours=COLOURS,
+        link_to=partial(_link, folder),
+        how_to_draw=_how_to_draw,
     )
     console.print(f"Leaderboard: {folder / 'leaderboard.html'} (and .csv)")
+
+
+def _link(home: Path, run: Run) -> str:
+    """To its report, or else its folder. Relative, so that a sweep can be moved whole."""
+    target = run.folder.report if run.folder.report.exists() else run.folder.path
+    relative = Path(os.path.relpath(target.resolve(), home.resolve()))
+    return "./" + quote(os.fsencode(relative.as_posix()))
+
+
+def _how_to_draw(run: Run) -> str | None:
+    if run.folder.report.exists():
+        return None
+    return command_line(run.config, "report", run.folder.path.absolute())
 
 
 def _draw_curves(entries: list[Entry]) -> list[bytes]:

@@ -2,37 +2,98 @@
 
 import base64
 import io
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
+Item = TypeVar("Item")
+ON_VIEW = 12  # Of a list, before the reader asks for more.
+_PRESSING = 120  # So many mistakes and disputed labels come before any other photo.
 
-@dataclass
+
+class Dispute(NamedTuple):
+    suggested: str
+    rank: int  # In suspect_labels.csv, from 1.
+
+
+class Picture(NamedTuple):
+    """A photo as the page holds it."""
+
+    url: str
+    size: tuple[int, int]
+    is_reduced: bool  # Whether it was made from the network's input, and not from its file.
+
+
+@dataclass(eq=False)
 class Tile:
-    pixels: np.ndarray  # (height, width, channels) uint8
+    pixels: np.ndarray  # (height, width, channels) uint8, as the network gets them.
     label: str
     name: str = ""
-    predicted: str | None = None
-    confidence: float = 0
-    heat: np.ndarray | None = None  # (height, width) in [0, 1]
+    side: str = ""  # "train", "val", "test" or "fold"; empty in a training batch.
+    file: str | None = None
+    answers: list[tuple[str, float]] = field(default_factory=list)  # The likeliest first.
+    dispute: Dispute | None = None
+    fold: int | None = None
+    heat: np.ndarray | None = None  # Square, uint8, over the whole of `pixels`.
+    picture: Picture | None = None
+
+    @property
+    def answer(self) -> str:
+        """The class that its heat map is about."""
+        if self.answers and self.answers[0][0] != self.label:
+            return self.answers[0][0]
+        return self.dispute.suggested if self.dispute else self.label
 
     def overlay(self) -> np.ndarray:
         assert self.heat is not None
-        colours = colormaps["inferno"](self.heat)[..., :3] * 255
+        size = self.pixels.shape[1], self.pixels.shape[0]
+        heat = np.asarray(Image.fromarray(self.heat).resize(size, Image.Resampling.BILINEAR))
+        colours = colormaps["inferno"](heat, bytes=True)[..., :3]
         return (0.4 * self.pixels.mean(2, keepdims=True) + 0.6 * colours).astype(np.uint8)
 
 
 @dataclass
 class Gallery:
-    classes: dict[str, np.ndarray] = field(default_factory=dict)  # Up to ten images of each.
-    corruptions: dict[str, np.ndarray] = field(default_factory=dict)
+    """A photo is one `Tile`, however many of the lists hold it."""
+
+    classes: dict[str, list[Tile]] = field(default_factory=dict)  # Up to ten images of each.
+    corruptions: dict[str, list[Tile]] = field(default_factory=dict)
     batch: list[Tile] = field(default_factory=list)
+    conflicts: list[tuple[Tile, Tile, bool]] = field(default_factory=list)  # And if they are one.
     predictions: list[Tile] = field(default_factory=list)
-    pairs: list[list[Tile]] = field(default_factory=list)  # In the order of `confused_pairs`.
-    mistakes: list[Tile] = field(default_factory=list)
+    mistakes: list[Tile] = field(default_factory=list)  # The most confident first.
+    right: list[Tile] = field(default_factory=list)  # The least confident first.
     suspects: list[Tile] = field(default_factory=list)
+    disputed: int = 0  # How many there are, of which `suspects` are the first.
+    is_unhurried: bool = False  # Whether `cnnlab report` chose it, which has more time.
+    has_fold_maps: bool = False  # Whether each fold's own model drew its heat maps.
+
+    def in_turn(self) -> list[Tile]:
+        """Every photo, in the order in which they get what is limited: room and time."""
+        copies = [tile for pair in self.conflicts for tile in pair[:2]]
+        wrong = take_turns([_by_cell(self.mistakes), self.suspects, copies])
+        samples = take_turns([*self.classes.values(), *self.corruptions.values()])
+        first = take_turns([self.mistakes[:ON_VIEW], self.suspects[:ON_VIEW]])
+        rest = take_turns([wrong, _by_cell(self.right), samples, self.batch])
+        return list(dict.fromkeys([*first, *wrong[:_PRESSING], *self.predictions, *rest]))
+
+
+def take_turns(queues: Iterable[Sequence[Item]]) -> list[Item]:
+    """The first of each, then the second of each, and so on."""
+    places = ((place, item) for queue in queues for place, item in enumerate(queue))
+    return [item for _, item in sorted(places, key=lambda pair: pair[0])]
+
+
+def _by_cell(tiles: list[Tile]) -> list[Tile]:
+    cells = defaultdict(list)
+    for tile in tiles:
+        cells[tile.label, tile.answers[0][0]].append(tile)
+    return take_turns(cells.values())
 
 
 def thumbnail(pixels: np.ndarray, side: int) -> Image.Image:
@@ -47,7 +108,7 @@ def thumbnail(pixels: np.ndarray, side: int) -> Image.Image:
 
 def encode(picture: Image.Image, kind: str = "PNG") -> bytes:
     buffer = io.BytesIO()
-    picture.save(buffer, kind, compress_level=3, quality=82)
+    picture.save(buffer, kind, compress_level=1, quality=76, optimize=kind == "JPEG")
     return buffer.getvalue()
 
 

@@ -17,6 +17,8 @@ from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.history import Epoch
 from cnnlab.runs.metrics import Metrics
 
+_SOURCES = ("data.path", "data.labels", "data.corrections")
+
 
 def build_loggers(nodes: Node, folder: RunFolder) -> list[Logger]:
     loggers = []
@@ -38,7 +40,7 @@ def start_logging(
     if any(isinstance(logger, TensorBoardLogger) for logger in loggers):
         tensorboard.forget_replaced_events(folder.path)
     for logger in loggers:
-        logger.log_hyperparams(flat_settings(config, Affects.RESULT))
+        logger.log_hyperparams(_what_applied(config))
         for entry in history:
             logger.log_metrics(entry.curves(), entry.epoch)
 
@@ -58,7 +60,7 @@ def log_results(
     for logger in loggers:
         logger.log_metrics(scores, step)
         if isinstance(logger, TensorBoardLogger):
-            tensorboard.add_hparams(logger, flat_settings(config, Affects.RESULT))
+            tensorboard.add_hparams(logger, _what_applied(config))
         log_table(logger, "classes", class_table(metrics.explained, most=100), step)
         log_table(logger, "model", layer_table(metrics.layers), step)
         for name, png in figures.items():
@@ -80,3 +82,10 @@ def log_figure(logger: Logger, name: str, png: bytes, step: int) -> None:
 def log_table(logger: Logger, name: str, table: Table, step: int) -> None:
     if isinstance(logger, TensorBoardLogger):
         logger.experiment.add_text(name, tensorboard.markdown(table), step)
+
+
+def _what_applied(config: Config) -> Node:
+    """The settings behind the result, and what was read."""
+    inputs = flat_settings(config, Affects.INPUTS)
+    given = {key: inputs[key] for key in _SOURCES if inputs.get(key)}
+    return flat_settings(config, Affects.RESULT) | given

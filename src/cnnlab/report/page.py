@@ -1,5 +1,6 @@
 """Self-contained HTML pages. Jinja escapes every name that goes into them."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +9,22 @@ import yaml
 
 from cnnlab.atomic import write_atomically
 from cnnlab.config.plain import to_plain
-from cnnlab.config.schema import DataConfig
-from cnnlab.config.setting import as_list
+from cnnlab.config.schema import DataConfig, TrainConfig
+from cnnlab.config.trust import foreign_code
+from cnnlab.errors import plural
+from cnnlab.inference.ensemble import Ensemble
+from cnnlab.report.album import album_of
 from cnnlab.report.charts import draw_charts
 from cnnlab.report.gallery import Gallery, data_url, image_url
 from cnnlab.report.image_grids import draw_image_grids
-from cnnlab.report.tables import percent
+from cnnlab.report.pictures import MOST_BYTES
+from cnnlab.report.tables import confusions, most_confused, percent
+from cnnlab.runs.command_line import command_line
 from cnnlab.runs.folder import RunFolder
-from cnnlab.runs.metrics import DataSummary, Metrics
+from cnnlab.runs.metrics import FALSE_ALARMS, DataSummary, Metrics
+from cnnlab.runs.titles import data_title
+
+_MOST_IN_MATRIX, _MOST_CONFUSED = 50, 20
 
 
 def render(template: str, target: Path, **values: Any) -> None:
@@ -27,35 +36,53 @@ def render(template: str, target: Path, **values: Any) -> None:
         lstrip_blocks=True,
     )
     pages.filters.update(png=data_url, picture=image_url, percent=percent, thousands="{:,}".format)
+    pages.filters.update(plural=plural)
     write_atomically(target, pages.get_template(template).render(values))
 
 
-def write_report(
-    folder: RunFolder, config: DataConfig, metrics: DataSummary, gallery: Gallery, model: str = ""
-) -> dict[str, bytes]:
-    """Write `report.html` and `figures/`, and return the figures."""
-    figures = draw_charts(metrics) | draw_image_grids(gallery, metrics.classes)
+def write_figures(folder: RunFolder, metrics: DataSummary, gallery: Gallery) -> dict[str, bytes]:
+    pairs = metrics.explained.confused_pairs if isinstance(metrics, Metrics) else []
+    figures = draw_charts(metrics) | draw_image_grids(gallery, metrics.classes, pairs)
     for name, png in figures.items():
         write_atomically(folder.path / "figures" / f"{name}.png", png)
+    return figures
+
+
+def write_report(
+    folder: RunFolder,
+    config: DataConfig,
+    metrics: DataSummary,
+    gallery: Gallery,
+    figures: dict[str, bytes],
+    ensemble: Ensemble | None = None,
+) -> None:
+    """Without a model, the page shows only the data."""
+    plain, subject = to_plain(config), data_title(config)
+    values: dict[str, Any] = {"heading": f"A look at {subject}"}
+    is_padded = False
+    if ensemble and isinstance(metrics, Metrics):
+        first, count = ensemble.members[0].blueprint, len(ensemble.members)
+        is_padded, scores = first.fit == "pad", metrics.explained
+        is_small = len(metrics.classes) <= _MOST_IN_MATRIX
+        values = {
+            "heading": f"{f'Ensemble of {count}' if count > 1 else first.title} on {subject}",
+            "in_matrix": most_confused(scores, _MOST_IN_MATRIX if is_small else _MOST_CONFUSED),
+            "confusions": confusions(scores),
+            "one_in_a_hundred": FALSE_ALARMS.index(0.01),
+        }
     render(
         "report.html",
         folder.report,
         m=metrics,
-        is_scored=isinstance(metrics, Metrics),
-        heading=_heading(config, metrics, model),
-        settings=yaml.safe_dump(to_plain(config), sort_keys=False, allow_unicode=True),
+        is_scored=ensemble is not None,
+        is_trained=isinstance(config, TrainConfig),
+        can_draw_more=isinstance(config, TrainConfig) and not gallery.is_unhurried,
+        settings=yaml.safe_dump(plain, sort_keys=False, allow_unicode=True),
         gallery=gallery,
+        album=album_of(gallery, metrics, is_padded),
+        most_megabytes=MOST_BYTES // 10**6,
         figures=figures,
-        run=folder.path.name,
+        run=folder.path.absolute(),
+        line=partial(command_line, config),
+        **values,
     )
-    return figures
-
-
-def _heading(config: DataConfig, metrics: DataSummary, model: str) -> str:
-    subject, paths = config.choices["data"], as_list(config.data.get("path"))
-    if subject == "photos" and paths:
-        subject = " and ".join(Path(path).name for path in paths)
-    if not isinstance(metrics, Metrics):
-        return f"A look at {subject}"
-    count = len(metrics.temperatures)
-    return f"Ensemble of {count} on {subject}" if count > 1 else f"{model} on {subject}"

@@ -32,5 +32,25 @@ def confusion_table(matrix: list[list[int]], classes: list[str]) -> Table:
     return ["true class", *classes], rows
 
 
+def confusions(scores: Scores) -> list[tuple[int, int, int]]:
+    """Each true class, wrong answer and count, the commonest first."""
+    cells = (
+        (true, answer, count)
+        for true, row in enumerate(scores.confusion_matrix)
+        for answer, count in enumerate(row)
+        if count and answer != true
+    )
+    return sorted(cells, key=lambda cell: -cell[2])
+
+
+def most_confused(scores: Scores, most: int) -> list[int]:
+    """All classes, or where a matrix of them could not be read, those of the commonest mistakes."""
+    every = range(len(scores.confusion_matrix))
+    if len(every) <= most:
+        return list(every)
+    confused = [number for cell in confusions(scores) for number in cell[:2]]
+    return list(dict.fromkeys([*confused, *every]))[:most]
+
+
 def _measures(scores: ClassScores | Means) -> list[str]:
     return [percent(scores["precision"]), percent(scores["recall"]), percent(scores["f1"])]

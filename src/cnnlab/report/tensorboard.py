@@ -16,7 +16,7 @@ from cnnlab.report.tables import Table
 from cnnlab.runs.folder import EVENT_FILES
 from cnnlab.runs.history import curve_names
 
-_EVERYDAY = ("batch_size", "data", "epochs", "lr", "model", "recipe", "seed")
+_EVERYDAY = ("batch_size", "data", "data.path", "epochs", "lr", "model", "recipe", "seed")
 _RESULTS = re.compile(
     r"test/(accuracy|loss|f1)|best/val_accuracy|cv/accuracy|(figures|_hparams_)/.*|(classes|model)/text_summary"
 )
@@ -46,7 +46,8 @@ def add_hparams(logger: TensorBoardLogger, settings: Node) -> None:
         key if key in _EVERYDAY else f"set/{key}": v if isinstance(v, int | float) else str(v)
         for key, v in settings.items()
     }
-    _add(logger, hparams_pb(simple), step=0)
+    # With an empty id a row is named after its run. By default, equal settings would share one.
+    _add(logger, hparams_pb(simple, trial_id=""), step=0)
 
 
 def add_png(

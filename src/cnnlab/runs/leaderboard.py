@@ -3,6 +3,7 @@
 import json
 import os
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, stdev
@@ -11,17 +12,19 @@ from typing import Any
 import numpy as np
 
 from cnnlab.config.plain import flat_settings, from_plain
-from cnnlab.config.schema import TrainConfig
+from cnnlab.config.schema import EvaluateConfig, TrainConfig
 from cnnlab.config.setting import Affects
 from cnnlab.errors import UserError
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.metrics import Metrics
+from cnnlab.runs.titles import data_title
 from cnnlab.spreadsheet import read_csv
 
 
 @dataclass(frozen=True)
 class Run:
     name: str
+    folder: RunFolder
     config: TrainConfig
     metrics: Metrics
     val_hits: np.ndarray  # For each validation image, whether the run got it right.
@@ -94,7 +97,7 @@ def _board(fingerprint: str, runs: list[Run]) -> Board:
         by_settings[json.dumps({key: own.get(key) for key in shown})].append(run)
     entries = [Entry(json.loads(key), seeds) for key, seeds in by_settings.items()]
     counts = runs[0].metrics.counts
-    data = runs[0].config.choices["data"]
+    data = " or ".join(dict.fromkeys(data_title(run.config) for run in runs))
     title = f"{data}, split {fingerprint[:6]}, {counts['val']:,} validation images"
     if not counts["val"]:
         return Board(title, entries, "These runs have no validation set, so they are not ranked.")
@@ -142,6 +145,15 @@ def _verdict(first: Entry, second: Entry) -> str:
     )
 
 
+def is_training_run(folder: RunFolder) -> bool:
+    """A trial that failed on its settings has stored no config, but only its status."""
+    if (folder.path / "config.yaml").exists():
+        return folder.read_config()["command"] != EvaluateConfig.command
+    with suppress(UserError, AttributeError):  # The status.json of some other program.
+        return folder.state == "failed" and "reason" in folder.read_json("status.json")
+    return False
+
+
 def read_run(name: str, folder: RunFolder) -> Run:
     metrics = folder.read_metrics()
     answers = read_csv(folder.path / "val_predictions.csv") if metrics.val else []
@@ -151,7 +163,7 @@ def read_run(name: str, folder: RunFolder) -> Run:
     hits = np.array([row["label"] == row["predicted"] for row in answers])
     has_groups = answers and "group" in answers[0]
     groups = np.array([row["group"] for row in answers]) if has_groups else None
-    return Run(name, from_plain(TrainConfig, folder.read_config()), metrics, hits, groups)
+    return Run(name, folder, from_plain(TrainConfig, folder.read_config()), metrics, hits, groups)
 
 
 def rank_folders(folders: list[RunFolder]) -> tuple[list[Board], dict[str, str]]:

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from cnnlab.data.copies.families import same_picture
-from cnnlab.data.images import ImageSet, Splits
+from cnnlab.data.images import Conflict, ImageSet, Splits
 from cnnlab.data.module import UNBALANCED
 from cnnlab.data.photos.kinship import Kinship
 from cnnlab.data.photos.provenance import Provenance, subject_digests
@@ -77,9 +77,10 @@ def describe_unlabelled(skipped: dict[str, str]) -> list[str]:
     return [f"{plural(count, 'photo has', 'photos have')} no label, and took no part."]
 
 
-def describe_conflicts(photos: ImageSet, classes: list[str]) -> list[str]:
+def find_conflicts(photos: ImageSet) -> list[Conflict]:
+    """A pair from each family that has several labels."""
     assert photos.families is not None
-    same, alike, digests = [], [], photos.content_digests()
+    conflicts, digests = [], photos.content_digests()
     for family in _members(photos.families):
         first, others = family[0], family[photos.labels[family] != photos.labels[family[0]]]
         if not len(others):
@@ -88,19 +89,24 @@ def describe_conflicts(photos: ImageSet, classes: list[str]) -> list[str]:
         is_same = same_picture(rivals.mean(3), own.mean(3)) & _same_tint(rivals, own)
         if photos.shape[2] == 1:  # Decoded without colour, only equal files are sure to be.
             is_same = digests[others[:50]] == digests[first]
-        pair = (first, others[is_same.argmax()])
-        spelled = [f"{photos.ids[n]} ({classes[photos.labels[n]]})" for n in pair]
-        if is_same.any():
-            same.append(" = ".join(spelled))
-        else:
-            alike.append(" and ".join(spelled))
-    openings = {
-        "The same photo appears under two labels": same,
-        "Photos that match closely have different labels": alike,
-    }
-    return [
-        f"{opening}: {listing(pairs, 20, '; ')}" for opening, pairs in openings.items() if pairs
-    ]
+        second = others[is_same.argmax()]
+        conflicts.append(Conflict(photos.ids[first], photos.ids[second], bool(is_same.any())))
+    return conflicts
+
+
+def describe_conflicts(conflicts: list[Conflict], labels: dict[str, str]) -> list[str]:
+    notes = []
+    for is_same, opening, joint in (
+        (True, "The same photo appears under two labels", " = "),
+        (False, "Photos that match closely have different labels", " and "),
+    ):
+        pairs = [
+            joint.join(f"{photo} ({labels[photo]})" for photo in (each.first, each.second))
+            for each in conflicts
+            if each.is_same == is_same
+        ]
+        notes += [f"{opening}: {listing(pairs, 20, '; ')}"] if pairs else []
+    return notes
 
 
 def describe_overlap(splits: Splits) -> list[str]:

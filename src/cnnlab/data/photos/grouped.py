@@ -1,16 +1,18 @@
 """A manifest's photos, decoded and gathered into the groups that must stay together."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cnnlab.data.images import ImageSet, Shape, natural_order
+from cnnlab.data.images import Conflict, ImageSet, Shape, natural_order
 from cnnlab.data.photos.findings import (
     describe_conflicts,
     describe_limits,
     describe_unknown_subjects,
     describe_unlabelled,
+    find_conflicts,
 )
 from cnnlab.data.photos.kinship import find_kinship
 from cnnlab.data.photos.manifest import Manifest
@@ -33,6 +35,7 @@ class GroupedPhotos:
     caveats: list[str]  # What any score on them does not show.
     store: Store
     rendering: Rendering
+    conflicts: list[Conflict]
 
 
 def decode_and_group(
@@ -74,7 +77,9 @@ def decode_and_group(
         subjects=subjects,
         groups=join_groups(kinship.families, subjects),
         learnt=kinship.learnt | of_learnt_subjects,
+        files=np.array([os.path.join(manifest.root, file) for file in rows_by_file], object),  # noqa: PTH118 - Path is slow
     )
+    conflicts = find_conflicts(images)
     return GroupedPhotos(
         classes,
         images,
@@ -82,11 +87,12 @@ def decode_and_group(
         skipped=[{"file": file, "reason": reason} for file, reason in reasons],
         notes=manifest.notes
         + describe_limits(kinship)
-        + describe_conflicts(images, classes)
+        + describe_conflicts(conflicts, manifest.labels)
         + shades,
         caveats=describe_unknown_subjects(images, seen) + describe_unlabelled(manifest.skipped),
         store=store,
         rendering=rendering,
+        conflicts=conflicts,
     )
 
 

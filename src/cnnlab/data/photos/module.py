@@ -129,9 +129,13 @@ class Photos(PhotoSettings, ImageData):
             skipped=photos.skipped,
             test_was_given="test" in supplied,
             overlap=None if caveat else overlap,
-            caveats=([caveat] if caveat else []) + photos.caveats,
+            caveats=([caveat] if caveat else [])
+            + photos.caveats
+            + self.manifest.review_caveats(images.ids[is_test]),
+            fold_caveats=self.manifest.review_caveats(),
             rendering=photos.rendering,
             subject_readings=self.manifest.subject_readings,
+            conflicts=photos.conflicts,
         )
         source = "" if caveat else self.manifest.subject_source  # Parted subjects are no groups.
         notes = findings.describe_groups(images, sides, source) + photos.notes
