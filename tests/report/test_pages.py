@@ -1,3 +1,4 @@
+import json
 import shutil
 import sys
 import urllib.error
@@ -92,7 +93,8 @@ def test_tensorboards_hparams_tab_has_a_row_for_each_run(page, digits_run, port)
             with urllib.request.urlopen(
                 f"http://127.0.0.1:{port}/data/plugin/scalars/tags"
             ) as tags:
-                return tags.read().count(b'"test/accuracy"') == len(runs)
+                loaded = json.load(tags)
+            return all("test/accuracy" in loaded.get(name, {}) for name in runs)
         except urllib.error.URLError:
             return False
 

@@ -1,7 +1,6 @@
 """A leaderboard in the terminal, as CSV and as a page."""
 
 import os
-import shlex
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
@@ -13,8 +12,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from cnnlab.console import console, print_table
 from cnnlab.report.canvas import COLOURS, STYLE, new_axes, to_png
 from cnnlab.report.page import render
-from cnnlab.runs.command_line import command_line
 from cnnlab.report.tables import Table
+from cnnlab.runs.command_line import command_line
 from cnnlab.runs.leaderboard import Board, Entry, Run
 from cnnlab.spreadsheet import write_csv
 

@@ -10,7 +10,6 @@ import yaml
 from cnnlab.atomic import write_atomically
 from cnnlab.config.plain import to_plain
 from cnnlab.config.schema import DataConfig, TrainConfig
-from cnnlab.config.trust import foreign_code
 from cnnlab.errors import plural
 from cnnlab.inference.ensemble import Ensemble
 from cnnlab.report.album import album_of

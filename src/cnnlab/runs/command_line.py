@@ -10,4 +10,6 @@ from cnnlab.config.trust import foreign_code
 def command_line(config: Config, *words: object) -> str:
     """With the trust that the run's own code needs."""
     trust = foreign_code(to_plain(config))
-    return shlex.join(["cnnlab", *map(str, words), *([f"trust=[{','.join(trust)}]"] if trust else [])])
+    return shlex.join(
+        ["cnnlab", *map(str, words), *([f"trust=[{','.join(trust)}]"] if trust else [])]
+    )
