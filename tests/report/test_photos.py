@@ -145,10 +145,10 @@ def test_it_opens_with_the_score_and_advice_and_its_tables_sort(page, run, width
 
 def test_its_commands_can_be_copied_and_run(page, digits_run, run, monkeypatch):
     monkeypatch.chdir(photo_folder("new", {"inbox": 3}))
-    for folder, expected in ((digits_run, "min_confidence="), (run, "input=.")):
+    for folder, expected in ((digits_run, "min_confidence={value}"), (run, "input=.")):
         visit(page, folder / "report.html", 1200)
-        threshold = next(each for each in metrics(folder)["thresholds"] if each["value"])
-        card = page.locator(".thresholds .card", has_text=str(threshold["value"])).first
+        threshold = metrics(folder)["thresholds"][0]
+        card = page.locator(".thresholds .card").first
         assert (
             f"{threshold['test']['passed']} of {threshold['test']['images']}" in card.inner_text()
         )
@@ -156,13 +156,13 @@ def test_its_commands_can_be_copied_and_run(page, digits_run, run, monkeypatch):
         page.evaluate("document.body.appendChild(document.createElement('textarea')).focus()")
         page.keyboard.press("Control+V")
         program, *words = shlex.split(page.input_value("textarea"))
-        assert program == "cnnlab" and words[-1].startswith(expected)
+        assert program == "cnnlab" and words[-1] == expected.format(**threshold)
         assert "inbox/2.jpg" in cli(*words)
     assert shlex.split(page.inner_text("#labels code")) == ["cnnlab", "review", str(run)]
 
 
 def test_a_full_page_shares_its_room_and_says_what_is_missing(page, run, monkeypatch):
-    monkeypatch.setattr(pictures, "MOST_BYTES", 500_000)
+    monkeypatch.setattr(pictures, "MOST_BYTES", 250_000)
     cli("report", shutil.copytree(run, "run"))
     visit(page, "run/report.html", 1200)
     album = json.loads(page.text_content("#album"))

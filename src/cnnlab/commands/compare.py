@@ -4,11 +4,11 @@ from pathlib import Path
 
 from cnnlab.config.overrides import from_values, key_of
 from cnnlab.config.request import Request
-from cnnlab.config.schema import EvaluateConfig
 from cnnlab.console import console
 from cnnlab.devices.process import starting_up
 from cnnlab.errors import UserError
 from cnnlab.runs.folder import RunFolder
+from cnnlab.runs.leaderboard import is_training_run, rank_folders
 
 
 def run(request: Request) -> None:
@@ -20,8 +20,7 @@ def run(request: Request) -> None:
             )
     marks = (mark for root in roots for mark in sorted(root.rglob("status.json")))
     found = dict.fromkeys(mark.parent.resolve() for mark in marks)
-    folders = [RunFolder(path) for path in found if (path / "config.yaml").exists()]
-    folders = [each for each in folders if each.read_config()["command"] != EvaluateConfig.command]
+    folders = [folder for folder in map(RunFolder, found) if is_training_run(folder)]
     if not folders:
         raise UserError(f"There are no training runs in {', '.join(map(str, roots))}.")
     home = roots[0] if len(roots) == 1 and roots[0].resolve() not in found else Path()
@@ -34,7 +33,6 @@ def run(request: Request) -> None:
 
 def compare(folders: list[RunFolder], output: Path) -> None:
     from cnnlab.report.comparison import write_comparison  # Matplotlib is slow to import.
-    from cnnlab.runs.leaderboard import rank_folders
 
     write_comparison(*rank_folders(folders), output.absolute())
 

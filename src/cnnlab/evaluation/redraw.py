@@ -29,8 +29,6 @@ from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder
 from cnnlab.spreadsheet import read_csv
 
-_SECONDS = 10  # For heat maps. Here the report is what the user is waiting for.
-
 
 def redraw_report(folder: RunFolder, config: TrainConfig) -> None:
     """`config` is the run's, with the places where its data now is."""
@@ -67,8 +65,7 @@ def _redraw(folder: RunFolder, config: TrainConfig) -> None:
         cv=cv,
     )
     as_trained = from_plain(TrainConfig, folder.read_config())
-    gallery = illustrate(config, evaluation, metrics, suspects, _SECONDS)
-    gallery.is_unhurried = True
+    gallery = illustrate(config, evaluation, metrics, suspects, is_unhurried=True)
     figures = write_figures(folder, metrics, gallery)
     write_report(folder, as_trained, metrics, gallery, figures, ensemble)
     loggers = build_loggers(config.logger, folder)

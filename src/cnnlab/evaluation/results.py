@@ -20,7 +20,8 @@ from cnnlab.report.pictures import add_pictures
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.metrics import Metrics
 
-_LEAST_SECONDS, _SHARE_OF_RUN = 0.7, 0.02  # For heat maps.
+_LEAST_SECONDS, _SHARE_OF_RUN = 0.7, 0.02  # For heat maps; reading files gets half as much.
+_UNHURRIED = 10  # Times as long.
 
 
 def write_results(
@@ -49,8 +50,8 @@ def write_results(
 
     gallery, figures = None, {}
     if config.report or folder.report.exists():  # An old one would show other weights.
-        allowance = max(_LEAST_SECONDS, _SHARE_OF_RUN * clock())
-        gallery = illustrate(config, evaluation, metrics, suspects, allowance)
+        metrics.seconds["total"] = clock()
+        gallery = illustrate(config, evaluation, metrics, suspects)
         figures = write_figures(folder, metrics, gallery)
     log_results(loggers, config, metrics, figures)
     metrics.seconds["total"] = clock()  # Before the page, which shows it.
@@ -65,11 +66,14 @@ def illustrate(
     evaluation: Evaluation,
     metrics: Metrics,
     suspects: list[Suspect],
-    seconds: float,
+    is_unhurried: bool = False,
 ) -> Gallery:
-    """The report's photos. Their heat maps get `seconds`, and reading their files half as long."""
+    """The report's photos. `cnnlab report` is unhurried, as the page is all its work."""
+    seconds = max(_LEAST_SECONDS, _SHARE_OF_RUN * metrics.seconds["total"])
+    seconds *= _UNHURRIED if is_unhurried else 1
     members = evaluation.ensemble.members
     gallery = scored_gallery(evaluation, suspects, metrics.suspects)
+    gallery.is_unhurried = is_unhurried
     add_pictures(gallery, Rendering.shared_by([each.blueprint for each in members]), seconds / 2)
     if tuple(members[0].blueprint.image_shape) == evaluation.splits.test.shape:
         with own_hardware(config.trainer).autocast():

@@ -139,7 +139,8 @@ for (const dialog of document.querySelectorAll("dialog")) {
 // The matrix is one stop for Tab, and the arrows move to the next cell that has photos.
 const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
 const matrix = document.querySelector(".matrix tbody");
-matrix?.querySelectorAll("button").forEach((button, place) => (button.tabIndex = place ? -1 : 0));
+matrix?.querySelectorAll("button").forEach((button) => (button.tabIndex = -1));
+matrix?.querySelector("[data-cell]")?.removeAttribute("tabindex");
 matrix?.addEventListener("keydown", (event) => {
   if (!(event.key in ARROWS)) return;
   event.preventDefault();
