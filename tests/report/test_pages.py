@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 import urllib.error
@@ -108,22 +109,18 @@ def test_tensorboards_hparams_tab_has_a_row_for_each_run(page, digits_run, port)
     board = start(*words, command=[sys.executable, "-m", "tensorboard.main"])
     try:
         wait_for(has_loaded, board)
-        with page.expect_response("**/hparams/session_groups*", timeout=60_000) as answer:
-            page.goto(f"http://127.0.0.1:{port}/#hparams")
-        groups = {each["name"]: each for each in answer.value.json()["sessionGroups"]}
-        assert set(groups) == set(runs)
-        table = page.locator("tf-hparams-table-view")
-        for name, group in groups.items():
-            scores = {each["name"]["tag"]: each["value"] for each in group["metricValues"]}
-            own = metrics(f"logs/{name}")["test"]["accuracy"]
-            assert scores["test/accuracy"] == pytest.approx(own)
-            expect(table.get_by_text(name, exact=True).first).to_be_attached()
-        expect(table.get_by_text("mnist_cnn").first).to_be_attached()
-        shown = f"{metrics(digits_run)['test']['accuracy']:.5f}"[:5]
-        expect(table.get_by_text(shown).first).to_be_attached()
+        page.goto(f"http://127.0.0.1:{port}/#hparams")
+        shown = page.locator("tf-hparams-table-view .session-group-row")
+        expect(shown).to_have_count(len(runs), timeout=60_000)
+        for name in runs:
+            row = shown.filter(has_text=re.compile(rf"^\s*{name}"))
+            expect(row).to_contain_text(f"{metrics(f'logs/{name}')['test']['accuracy']:#.5g}")
         expect(page.get_by_text("hp_metric")).to_have_count(0)
-        assert groups["first/run"]["hparams"]["data.path"] == str(Path("first").absolute())
-        assert not {"epochs", "lr", "model", "recipe"} & set(groups["judged"]["hparams"])
+        groups = page.locator("tf-hparams-table-view").evaluate("table => table.sessionGroups")
+        settings = {each["name"]: each["hparams"] for each in groups}
+        assert settings["first/run"]["data.path"] == str(Path("first").absolute())
+        assert settings["digits"]["model"] == "mnist_cnn"
+        assert not {"epochs", "lr", "model", "recipe"} & set(settings["judged"])
         page.screenshot(path="hparams.png")
     finally:
         board.kill()
