@@ -163,6 +163,8 @@ def assess(evaluation: Evaluation, hardware: Hardware, with_robustness: bool) ->
         thresholds=_tried_on_test(headline),
         seconds={"total": 0, "epochs": [each.seconds for each in evaluation.training.history]},
     )
+    if cv:
+        metrics.caveats = list(dict.fromkeys(metrics.caveats + evaluation.splits.fold_caveats))
     return replace(metrics, verdicts=verdicts(metrics))
 
 

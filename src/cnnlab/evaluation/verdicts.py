@@ -4,9 +4,9 @@ from cnnlab.errors import listing, plural
 from cnnlab.evaluation.thresholds import fewest_for
 from cnnlab.report.tables import percent
 from cnnlab.runs.metrics import Budget, Metrics, Scores, Threshold
+from cnnlab.runs.summary import ENOUGH_TO_JUDGE
 
 _WIDE_INTERVAL = 0.05
-_ENOUGH_TO_JUDGE = 10
 
 
 def verdicts(metrics: Metrics) -> list[str]:
@@ -130,7 +130,7 @@ def _on_overlap(test: Scores) -> list[str]:
 
 
 def _on_classes(test: Scores) -> list[str]:
-    judged = {name: e for name, e in test.per_class.items() if e["support"] >= _ENOUGH_TO_JUDGE}
+    judged = {name: e for name, e in test.per_class.items() if e["support"] >= ENOUGH_TO_JUDGE}
     weak = sorted(
         (name for name, e in judged.items() if e["tier"] == "weak"),
         key=lambda n: judged[n]["recall"] or 0,

@@ -17,6 +17,7 @@ from cnnlab.config.setting import Affects
 from cnnlab.errors import UserError
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.metrics import Metrics
+from cnnlab.runs.sign_test import sign_test
 from cnnlab.runs.titles import data_title
 from cnnlab.spreadsheet import read_csv
 
@@ -115,21 +116,14 @@ def _differs(key: str, settings: list[dict[str, Any]]) -> bool:
 
 
 def _verdict(first: Entry, second: Entry) -> str:
-    """A sign test on the groups where the two differ. On single images and runs, McNemar's test."""
-    from scipy.special import bdtr  # scipy.stats would take a second to import.
-
     lead = np.mean([r.val_hits for r in first.runs], 0) - np.mean(
         [r.val_hits for r in second.runs], 0
     )
-    by_group, counted = lead, "validation images"
     groups = next(
         (r.val_groups for r in first.runs + second.runs if r.val_groups is not None), None
     )
-    if groups is not None and len(set(groups)) < len(groups):
-        by_group = np.bincount(np.unique(groups, return_inverse=True)[1], lead).round(9)
-        counted = "groups of validation images"
-    wins, losses = int((by_group > 0).sum()), int((by_group < 0).sum())
-    p = min(1.0, 2 * bdtr(losses, wins + losses, 0.5)) if wins else 1.0
+    wins, losses, p, is_grouped = sign_test(lead, groups)
+    counted = "groups of validation images" if is_grouped else "validation images"
     # The sign test takes the models as given. With several seeds, their spread is noise too.
     variance = sum(
         np.var([r.val_hits.mean() for r in e.runs], ddof=1) / len(e.runs)
@@ -137,7 +131,11 @@ def _verdict(first: Entry, second: Entry) -> str:
         if len(e.runs) > 1
     )
     within_seeds = lead.mean() < 2 * variance**0.5
-    judgement = "is more than noise" if p < 0.05 and not within_seeds else "could be noise"
+    judgement = (
+        "is more than noise"
+        if wins > losses and p < 0.05 and not within_seeds
+        else "could be noise"
+    )
     return (
         f"The lead of first place over second {judgement}: it does better on {wins} {counted}"
         f" and worse on {losses} (paired sign test, p = {p:.2g})"

@@ -8,12 +8,12 @@ from cnnlab.config.schema import TrainConfig
 from cnnlab.devices.ranks import own_hardware
 from cnnlab.errors import UserError
 from cnnlab.evaluation.advice.advise import advise
-from cnnlab.evaluation.advice.commands import command
 from cnnlab.evaluation.assessment import assess, describe_data
 from cnnlab.evaluation.results import write_results
 from cnnlab.models.summary import count_parameters, summarize
 from cnnlab.report.loggers import build_loggers
 from cnnlab.report.terminal import print_data, print_model
+from cnnlab.runs.command_line import command_line
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.launch import RunResult, launch
 from cnnlab.training.best_model import complete_checkpoint, evaluate_best, leave_untested
@@ -82,4 +82,4 @@ def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) 
 def _how_to_resume(config: TrainConfig, folder: RunFolder) -> str:
     if config.is_search and folder.state == "finished":
         return f"The best model that it had finished is in {folder.path}"
-    return f"To continue: {command(config, 'train', f'resume={folder.path}')}"
+    return f"To continue: {command_line(config, 'train', f'resume={folder.path}')}"

@@ -4,21 +4,14 @@ import shlex
 from pathlib import Path
 
 from cnnlab.config.data import PhotoSettings
-from cnnlab.config.plain import to_plain
 from cnnlab.config.schema import TrainConfig
-from cnnlab.config.trust import foreign_code
-
-
-def command(config: TrainConfig, *words: str) -> str:
-    """With the trust that the run's own code needs."""
-    trust = foreign_code(to_plain(config))
-    return shlex.join(["cnnlab", *words, *([f"trust=[{','.join(trust)}]"] if trust else [])])
+from cnnlab.runs.command_line import command_line
 
 
 def train_again(config: TrainConfig, changes: dict[str, object]) -> str:
     """A new run that differs from this one only in the `changes`."""
     stored = Path(str(config.run_dir), "config.yaml")
-    return command(config, "train", f"config={stored}", *map(_word, changes.items()))
+    return command_line(config, "train", f"config={stored}", *map(_word, changes.items()))
 
 
 def train_by_default(config: TrainConfig) -> str:

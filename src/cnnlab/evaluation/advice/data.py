@@ -5,10 +5,11 @@ import numpy as np
 from cnnlab.config.schema import TrainConfig
 from cnnlab.data.images import Splits
 from cnnlab.errors import listing, plural
-from cnnlab.evaluation.advice.commands import command, train_again
+from cnnlab.evaluation.advice.commands import train_again
 from cnnlab.evaluation.held_out import HeldOut
 from cnnlab.evaluation.learning_curve import gain_from_doubling
 from cnnlab.evaluation.scores import wilson_interval
+from cnnlab.runs.command_line import command_line
 from cnnlab.runs.metrics import Advice, Metrics
 
 _MANY_WRONG = 0.025
@@ -36,7 +37,7 @@ def on_labels(config: TrainConfig, metrics: Metrics, splits: Splits) -> list[Adv
     if not found["whole_set"]:
         finding += " That is reckoned from the validation images, as the others cannot be judged."
     has_files = splits.train.digests is not None
-    review = command(config, "review", str(config.run_dir)) if has_files else None
+    review = command_line(config, "review", str(config.run_dir)) if has_files else None
     return [Advice(finding=finding, command=review)]
 
 
