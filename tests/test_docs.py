@@ -15,7 +15,7 @@ from cnnlab.config.keys import all_settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:In `(\S+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
-LAST_FILE = re.compile(r"(?:Report:|Results:|Leaderboard:|rows to|Wrote(?! \d)) (\S+[^\s.])")
+LAST_FILE = re.compile(r"(?:Report:|Results:|Leaderboard:|Sheet:|rows to|Wrote(?! \d)) (\S+[^\s.])")
 # What must hold after each Python example, by a word in it.
 CHECKS = {
     "onnxruntime": "abs(probabilities.sum() - 1) < 1e-4 and 'torch' not in sys.modules",

@@ -8,6 +8,7 @@ import re
 import sys
 import time
 import traceback
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -39,6 +40,15 @@ def main(argv: list[str] | None = None, conf: Path | None = None) -> None:
         _exit("Interrupted.", stop, stop.exit_status)
     except UserError as error:
         _exit(f"Error: {error}", error, 1)
+    except ModuleNotFoundError as error:
+        if find_spec("torch"):
+            raise
+        _exit(
+            f"Error: This needs {error.name}. Without PyTorch, cnnlab only predicts, inspects and"
+            " serves with an ONNX file. For the rest, install it without --no-deps.",
+            error,
+            1,
+        )
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
         _exit(f"Error: {error.strerror or error}{where}", error, 1)

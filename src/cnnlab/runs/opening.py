@@ -1,7 +1,6 @@
 """Opening the checkpoints that a user names."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,10 +29,6 @@ def open_checkpoints(named: Named) -> list["Checkpoint"]:
     from cnnlab.runs.folder import checkpoint_file  # An ONNX file need not wait for it.
 
     files = list(map(checkpoint_file, files_named(named)))
-    if not find_spec("torch"):
-        raise UserError(
-            "A checkpoint needs all of cnnlab, with PyTorch. An ONNX file does without."
-        )
     from cnnlab.runs.checkpoint import Checkpoint
 
     return list(map(Checkpoint.open, files))

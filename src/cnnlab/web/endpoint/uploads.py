@@ -1,5 +1,7 @@
 """The photo in a request: its whole body, or the one file of a form."""
 
+import logging
+
 from fastapi import HTTPException, Request
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
@@ -14,6 +16,9 @@ REQUEST_BODY = {
         "application/octet-stream": {"schema": _BINARY},
     },
 }
+
+# The sender of a malformed form is told what is wrong with it.
+logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
 
 
 async def photo_in(request: Request, max_mb: float) -> tuple[str | None, bytes]:
