@@ -45,7 +45,10 @@ def test_a_pages_examples_run(page, backbone, monkeypatch):
             words = shlex.split(line, comments=True)[1:]
             needs_the_hub = words[:2] == ["train", "data=photos"] and "model=" not in line
             printed = cli(*words, *(backbone if needs_the_hub else []))
-            assert Path(LAST_FILE.findall(printed)[-1]).exists()
+            if words[0] == "inspect" and words[1].startswith("checkpoint="):
+                assert "owl, wren" in printed
+            else:
+                assert Path(LAST_FILE.findall(printed)[-1]).exists()
 
 
 def test_links_lead_somewhere():

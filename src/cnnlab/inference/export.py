@@ -12,6 +12,7 @@ from cnnlab.errors import UserError
 from cnnlab.inference.card import Card
 from cnnlab.inference.engine import Output
 from cnnlab.inference.torch_engine import Answering, TorchEngine
+from cnnlab.models.kernel_head import KernelHead
 
 try:
     import onnx
@@ -23,7 +24,10 @@ except (ImportError, UserError) as error:
         "Exporting needs three more packages: pip install onnx onnxscript onnxruntime"
     ) from error
 
-TOLERANCE = 1e-4
+_TOLERANCE = 1e-4
+# A kernel head sums thousands of terms that cancel. On pictures as strange as the samples,
+# PyTorch's own float32 is 2e-4 from the exact sum.
+_KERNEL_TOLERANCE = 1e-3
 
 
 class _Exported(nn.Module):
@@ -67,7 +71,9 @@ def to_onnx(engine: TorchEngine) -> tuple[onnx.ModelProto, float]:
     session = open_session(model.SerializeToString())
     expected = engine.run(samples.numpy(), ["probabilities"])[0]
     found = [session.run(outputs[:1], {"images": samples[:n].numpy()})[0] for n in (1, 5)]
-    if not (gap := float(np.max([abs(p - expected[: len(p)]).max() for p in found]))) <= TOLERANCE:
+    gap = float(np.max([abs(each - expected[: len(each)]).max() for each in found]))
+    has_kernel = any(isinstance(each, KernelHead) for each in engine.model.ensemble.modules())
+    if not gap <= (_KERNEL_TOLERANCE if has_kernel else _TOLERANCE):
         raise UserError(f"The ONNX model differs from PyTorch by {gap:.1e}, so it was not written.")
     return model, gap
 

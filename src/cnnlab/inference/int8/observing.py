@@ -37,9 +37,9 @@ class Observed:
     is_map: bool  # Whether an image has many positions, which is where the arithmetic is.
 
     @property
-    def noise(self) -> float:
-        """What rounding adds to a typical channel, as a share of its variance."""
-        return float(self.levels.step**2 / 12 / (np.median(self.sample.var(0)) + 1e-12))
+    def errors(self) -> np.ndarray:
+        """The variance that rounding and clipping add to each channel."""
+        return (self.levels.rounded(self.sample) - self.sample).var(0)
 
 
 def observe(

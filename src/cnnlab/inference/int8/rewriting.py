@@ -15,6 +15,7 @@ from cnnlab.inference.int8.observing import Levels, Observed, observe
 
 _CHANNELS = {"Conv": 1, "MatMul": -1}  # The axis, in a layer's input and output.
 _LEAST_INPUTS = 8  # A layer on the picture's own channels is quicker in float.
+_MOST_NOISE = 0.01  # The few layers above this make half the error, and take little of the time.
 _LEAST_STORED = 2048  # Fewer weights save nothing.
 
 
@@ -22,21 +23,21 @@ class Quantizer:
     def __init__(self, model: onnx.ModelProto, images: np.ndarray) -> None:
         """`images` are training images, as the graph takes them."""
         self._model = model
-        constants = {each.name for each in model.graph.initializer}
+        constants = {each.name: each for each in model.graph.initializer}
         layers = [
             node
             for node in model.graph.node
-            if node.op_type in _CHANNELS and constants >= set(node.input[1:])
+            if node.op_type in _CHANNELS and constants.keys() >= set(node.input[1:])
         ]
         axes = {t: _CHANNELS[n.op_type] for n in layers for t in (n.input[0], n.output[0])}
         self._observed = seen = observe(model, axes, images)
         noises = {
-            node.output[0]: seen[node.input[0]].noise
-            + seen[node.output[0]].noise * (node.op_type == "Conv")  # A product stays in float.
+            node.output[0]: _noise(node, numpy_helper.to_array(constants[node.input[1]]), seen)
             for node in layers
             if seen[node.input[0]].is_map and seen[node.input[0]].sample.shape[1] >= _LEAST_INPUTS
         }
         self.layers = sorted(noises, key=noises.__getitem__)  # The most sensitive last.
+        self.robust = sum(noise <= _MOST_NOISE for noise in noises.values())  # The first so many.
 
     def quantized(self, layers: Collection[str]) -> onnx.ModelProto:
         """These layers compute in int8. The others only store their weights so."""
@@ -114,14 +115,9 @@ class _Rewriter:
         """With it, each channel keeps its mean: rounding errors do not cancel over a map."""
         exact, sample = self._constants[node.input[1]], self._observed[node.input[0]].sample
 
-        def mean_output(weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-            by_group = inputs.mean(0).reshape(-1, 1, weights.shape[1])
-            sums = weights.reshape(len(by_group), -1, weights.shape[1], weights[0, 0].size).sum(3)
-            return (sums * by_group).sum(2).ravel()
-
         bias = self._constants[node.input[2]] if len(node.input) > 2 else np.float32(0)
         seen = levels.rounded(sample) if levels else sample
-        return bias + mean_output(exact, sample) - mean_output(rounded, seen)
+        return bias + _through(exact, sample.mean(0)) - _through(rounded, seen.mean(0))
 
     def _bytes(self, name: str, axis: int) -> tuple[np.ndarray, np.ndarray]:
         """Weights as int8, and a step for each place along `axis`."""
@@ -148,6 +144,24 @@ class _Rewriter:
 
     def _add(self, operator: str, inputs: list[str], output: str, **more: Any) -> NodeProto:
         return self._nodes.setdefault(output, helper.make_node(operator, inputs, [output], **more))
+
+
+def _through(weights: np.ndarray, by_channel: np.ndarray) -> np.ndarray:
+    """What a convolution makes of a map that is the same everywhere."""
+    by_group = by_channel.reshape(-1, 1, weights.shape[1])
+    sums = weights.reshape(len(by_group), -1, weights.shape[1], weights[0, 0].size).sum(3)
+    return (sums * by_group).sum(2).ravel()
+
+
+def _noise(node: NodeProto, weights: np.ndarray, observed: dict[str, Observed]) -> float:
+    """What int8 would add to a layer's output, as a share of its variance."""
+    given, made = observed[node.input[0]], observed[node.output[0]]
+    if node.op_type == "Conv":
+        added = _through(weights**2, given.errors) + made.levels.step**2 / 12
+    else:
+        added = given.errors @ weights**2
+    variances = made.sample.var(0)
+    return float(np.mean(added / (variances + 0.1 * variances.mean() + 1e-12)))
 
 
 def _whole(values: np.ndarray) -> np.ndarray:
