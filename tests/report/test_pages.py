@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 import sys
 import urllib.error
@@ -110,13 +109,19 @@ def test_tensorboards_hparams_tab_has_a_row_for_each_run(page, digits_run, port)
     try:
         wait_for(has_loaded, board)
         page.goto(f"http://127.0.0.1:{port}/#hparams")
-        shown = page.locator("tf-hparams-table-view .session-group-row")
-        expect(shown).to_have_count(len(runs), timeout=60_000)
-        for name in runs:
-            row = shown.filter(has_text=re.compile(rf"^\s*{name}"))
-            expect(row).to_contain_text(f"{metrics(f'logs/{name}')['test']['accuracy']:#.5g}")
+        table = page.locator("tf-hparams-table-view")
+        own = {name: metrics(f"logs/{name}")["test"]["accuracy"] for name in runs}
+        for name, score in own.items():
+            expect(table.get_by_text(f"{score:#.5g}").first).to_be_attached(timeout=30_000)
+            expect(table.get_by_text(name, exact=True).first).to_be_attached()
         expect(page.get_by_text("hp_metric")).to_have_count(0)
-        groups = page.locator("tf-hparams-table-view").evaluate("table => table.sessionGroups")
+        groups = table.evaluate("table => table.sessionGroups")
+        assert pytest.approx(own) == {
+            group["name"]: each["value"]
+            for group in groups
+            for each in group["metricValues"]
+            if each["name"]["tag"] == "test/accuracy"
+        }
         settings = {each["name"]: each["hparams"] for each in groups}
         assert settings["first/run"]["data.path"] == str(Path("first").absolute())
         assert settings["digits"]["model"] == "mnist_cnn"

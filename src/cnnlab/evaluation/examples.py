@@ -14,9 +14,8 @@ from cnnlab.report.gallery import ON_VIEW, Dispute, Gallery, Tile, take_turns
 from cnnlab.runs.metrics import Suspects
 
 _MOST_CLASSES_SAMPLED = 30
-_MOST_LISTED = 10_000  # Of the mistakes, and of the disputed labels.
-_MOST_RIGHT = 200  # Or one of each class.
-_MOST_CONFLICTS = 200
+_MOST_LISTED = 10_000  # Of each: mistakes, disputed labels and conflicting copies.
+_MOST_RIGHT = 120  # Or one of each class.
 _ANSWERS = 3
 
 
@@ -71,7 +70,7 @@ def data_gallery(splits: Splits, augment: Augment | None, shelf: _Shelf | None =
             gallery.corruptions[name] = shelf.take(images[images.corruptions == name][:10])
     gallery.conflicts = [
         (shelf[first], shelf[second], is_same)
-        for first, second, is_same in splits.conflicts[:_MOST_CONFLICTS]
+        for first, second, is_same in splits.conflicts[:_MOST_LISTED]
         if first in shelf and second in shelf
     ]
     if augment is not None:
@@ -101,7 +100,7 @@ def scored_gallery(evaluation: Evaluation, ranked: list[Suspect], found: Suspect
     drawn = np.random.default_rng(0).permutation(len(images))[:ON_VIEW]
     gallery.predictions = shelf.take(images[drawn])
 
-    least = min(0.5, found.get("review_score", 1))  # Over 0.5, another class beats the label.
+    least = found.get("review_score", 1)  # Over 0.5, another class beats the label.
     disputed = [each for each in ranked if each.score > 0.5 or each.score >= least]
     gallery.disputed = len(disputed)
     for rank, suspect in enumerate(disputed[:_MOST_LISTED], 1):

@@ -20,7 +20,7 @@ from cnnlab.report.pictures import add_pictures
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.metrics import Metrics
 
-_LEAST_SECONDS, _SHARE_OF_RUN = 0.7, 0.02  # For heat maps; reading files gets half as much.
+_LEAST_SECONDS, _SHARE_OF_RUN = 0.5, 0.01  # For heat maps; reading files gets half as much.
 _UNHURRIED = 10  # Times as long.
 
 
@@ -69,7 +69,8 @@ def illustrate(
     is_unhurried: bool = False,
 ) -> Gallery:
     """The report's photos. `cnnlab report` is unhurried, as the page is all its work."""
-    seconds = max(_LEAST_SECONDS, _SHARE_OF_RUN * metrics.seconds["total"])
+    share = 0 if metrics.budget else _SHARE_OF_RUN  # A budget keeps a fixed time for the report.
+    seconds = max(_LEAST_SECONDS, share * metrics.seconds["total"])
     seconds *= _UNHURRIED if is_unhurried else 1
     members = evaluation.ensemble.members
     gallery = scored_gallery(evaluation, suspects, metrics.suspects)

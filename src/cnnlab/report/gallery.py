@@ -106,9 +106,10 @@ def thumbnail(pixels: np.ndarray, side: int) -> Image.Image:
     )
 
 
-def encode(picture: Image.Image, kind: str = "PNG") -> bytes:
+def encode(picture: Image.Image, kind: str = "PNG", **options: int) -> bytes:
     buffer = io.BytesIO()
-    picture.save(buffer, kind, compress_level=1, quality=76, optimize=kind == "JPEG")
+    usual = {"quality": 76, "optimize": True} if kind == "JPEG" else {"compress_level": 3}
+    picture.save(buffer, kind, **usual | options)
     return buffer.getvalue()
 
 
@@ -118,6 +119,6 @@ def data_url(content: bytes, kind: str = "png") -> str:
 
 def image_url(pixels: np.ndarray, side: int = 192) -> str:
     longer = max(pixels.shape[:2])
-    if longer <= 48:  # The page enlarges these itself.
-        return data_url(encode(thumbnail(pixels, longer)))
-    return data_url(encode(thumbnail(pixels, min(side, longer)), "JPEG"), "jpeg")
+    # The page enlarges tiny images, and their faults with them. As PNG they take twice the room.
+    options = {"quality": 96, "subsampling": 0} if longer <= 48 else {}
+    return data_url(encode(thumbnail(pixels, min(side, longer)), "JPEG", **options), "jpeg")

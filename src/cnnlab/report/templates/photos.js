@@ -2,6 +2,7 @@
 
 const album = JSON.parse(document.getElementById("album").textContent);
 const { classes } = album;
+const ON_VIEW = matchMedia("(max-width: 520px)").matches ? 4 : album.onView;
 const BATCH = 60; // Tiles are made only as they are asked for.
 
 const listed = (name) => (album.lists[name] ?? []).map((number) => album.photos[number]);
@@ -27,7 +28,7 @@ const CAPTIONS = {
   answer(photo) {
     const [answer, share] = photo.answers[0];
     const [className, mark] = answer === photo.label ? ["right", "✓"] : ["wrong", "✗"];
-    return [make("b", { className }, `${mark} ${classes[answer]}, ${percent(share)}`), labelled(photo)];
+    return [make("b", { className }, `${mark} ${classes[answer]}, ${percent(share)}`), answer !== photo.label && labelled(photo)];
   },
 };
 
@@ -66,7 +67,7 @@ const gridOf = (photos, caption, first) => growing(photos.length, first, (place)
 
 for (const holder of document.querySelectorAll("[data-list]")) {
   const { list, caption, first } = holder.dataset;
-  holder.append(...gridOf(listed(list), caption, Number(first ?? album.onView)));
+  holder.append(...gridOf(listed(list), caption, Number(first ?? ON_VIEW)));
 }
 
 function pairAt(place) {
@@ -74,7 +75,7 @@ function pairAt(place) {
   const tiles = [0, 1].map((half) => tileOf(listed("conflicts"), 2 * place + half, "label"));
   return make("div", { className: "pair" }, title, ...tiles);
 }
-document.getElementById("conflicts")?.append(...growing(album.areSame.length, 3, pairAt, "tiles pairs"));
+document.getElementById("conflicts")?.append(...growing(album.areSame.length, ON_VIEW / 4, pairAt, "tiles pairs"));
 
 /** Each part is a heading, its photos, their caption, and how many there are in all. */
 function showSet(title, parts) {
@@ -88,7 +89,7 @@ function showSet(title, parts) {
         make("h3", {}, `${heading}: ${count(total)}`),
         total > photos.length &&
           make("p", { className: "soft" }, `The page has room for ${count(photos.length)} of them.`),
-        ...gridOf(photos, caption, parts.length > 1 ? album.onView : BATCH),
+        ...gridOf(photos, caption, parts.length > 1 ? ON_VIEW : BATCH),
       ),
     );
   dialog.querySelector("h2").textContent = title;
