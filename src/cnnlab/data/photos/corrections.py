@@ -85,7 +85,7 @@ def _change(found: Manifest, changes: dict[str, str], lost: list[str], name: str
 
 def _pin(found: Manifest, sides: dict[str, str], name: str) -> None:
     if pins := {photo: side for photo, side in sides.items() if photo in found.labels}:
-        supplied = {"train", *found.sides.values()}
+        supplied = {"train", *(found.sides.get(photo) for photo in found.labels)}
         found.sides |= {p: side if side in supplied else "train" for p, side in pins.items()}
         found.pins |= pins
         rest = " The rest are split as usual." if len(pins) < len(found.labels) else ""

@@ -62,10 +62,8 @@ class Manifest:
         """For a score on these test photos; or without them, for one on every photo."""
         helped = {photo: row for photo, row in self.corrected.items() if row.is_helped}
         is_thinned = any(not row.label and row.split in ("test", "") for row in helped.values())
-        is_touched = is_thinned or not helped.keys().isdisjoint(
-            helped if scored is None else scored
-        )
-        return [REVIEWED] if is_touched else []
+        is_touched = not helped.keys().isdisjoint(helped if scored is None else scored)
+        return [REVIEWED] if is_touched or is_thinned else []
 
     def note(self, text: str) -> None:
         if text not in self.notes:

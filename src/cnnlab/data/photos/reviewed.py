@@ -1,6 +1,7 @@
 """A review's sheet beside its source: the photos that its rows mean, and those that it brings."""
 
 from collections.abc import Collection, Iterable
+from functools import cache
 from pathlib import Path
 
 from cnnlab.data.folders import as_folder
@@ -22,32 +23,37 @@ def without_brought(paths: list[Path], rows: list[Row]) -> tuple[list[Path], lis
     places = {old: path for old in folders for path in paths if is_place_of(old, path)}
     if not (own := [path for path in paths if path not in places.values()]):
         return paths, rows
-    return own, [
-        r._replace(folder=str(places[r.folder])) if r.folder in places else r for r in rows
-    ]
+    return own, [_moved(row, places) for row in rows]
 
 
-def brought_files(rows: Iterable[Row]) -> dict[str, Path]:
-    rows = [row for row in rows if row.folder]
-    folders = {row.folder for row in rows if Path(row.folder).exists()}
-    roots = {folder: as_folder(Path(folder)).absolute() for folder in folders}
-    return {
-        row.image: roots.get(row.folder, Path(row.folder)) / row.image.partition("/")[2]
-        for row in rows
-    }
+def _moved(row: Row, places: dict[str, Path]) -> Row:
+    return row._replace(folder=str(places[row.folder])) if row.folder in places else row
+
+
+class Brought:
+    """The files of the photos from other folders. A zip is checked and unpacked once."""
+
+    def __init__(self) -> None:
+        self._root_of = cache(lambda folder: as_folder(Path(folder)).absolute())
+
+    def file_of(self, row: Row) -> Path:
+        return self._root_of(row.folder) / row.image.partition("/")[2]
 
 
 def bring(folder: Folder, rows: list[Row]) -> None:
     """Add the photos that were labelled in other folders, and none of their neighbours."""
-    for place in {row.folder for row in rows if row.folder and row.label}:
-        if not Path(place).exists():
+    brought, files = Brought(), {}
+    for row in filter(lambda row: row.folder, rows):
+        if Path(row.folder).exists():
+            files[row.image] = brought.file_of(row)
+        elif row.label:
             raise UserError(
-                f"The corrections label photos in {place}, which does not exist. Add its new place"
-                " to data.path, or change the sheet's column `folder`."
+                f"The corrections label photos in {row.folder}, which does not exist. Add its new"
+                " place to data.path, or change the sheet's column `folder`."
             )
-    files = {photo: str(file) for photo, file in brought_files(rows).items() if file.is_file()}
-    folder.photos = list(dict.fromkeys([*folder.photos, *files]))
-    folder.elsewhere |= files
+    found = {photo: str(file) for photo, file in files.items() if file.is_file()}
+    folder.photos = list(dict.fromkeys([*folder.photos, *found]))
+    folder.elsewhere |= found
 
 
 def locate(names: Iterable[str], photos: Collection[str]) -> dict[str, str]:
@@ -55,10 +61,9 @@ def locate(names: Iterable[str], photos: Collection[str]) -> dict[str, str]:
     names, known = list(names), set(photos)
     found = {name: name for name in names if name in known}
     if lost := [name for name in names if name not in known]:
-        first = next(iter(photos)).partition("/")[0]
-        index = PhotoIndex([photo for photo in photos if photo not in found])
+        first, index = next(iter(photos), "").partition("/")[0], PhotoIndex(list(photos))
         for name in lost:
-            matches = [f"{first}/{name}"] if f"{first}/{name}" in index.photos else index.find(name)
-            if len(matches) == 1:
+            matches = [f"{first}/{name}"] if f"{first}/{name}" in known else index.find(name)
+            if len(matches) == 1 and matches[0] not in found:
                 found[name] = matches[0]
     return found

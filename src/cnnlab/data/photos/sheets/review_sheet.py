@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cnnlab.data.text import read_text
 from cnnlab.errors import UserError
 from cnnlab.spreadsheet import csv_text, unguard
 
@@ -41,7 +40,10 @@ def is_review_sheet(file: Path) -> bool:
 
 
 def read_review_sheet(file: Path) -> list[Row]:
-    text = read_text(file, "utf-8")
+    try:
+        text = file.read_bytes().decode("utf-8-sig")
+    except UnicodeError as error:
+        raise UserError(f"{file} is no longer UTF-8 text. Save it as CSV UTF-8.") from error
     if not (start := _START.match(text)):
         raise UserError(f"{file} no longer begins with the columns {','.join(Row._fields)}.")
     rows: dict[str, Row] = {}
