@@ -39,6 +39,13 @@ def _sheet(photos):
     return ["data.path=flat", "data.labels=labels.csv"]
 
 
+def _sheets_among_the_photos(photos):
+    _sheet(photos)
+    shutil.move("labels.csv", "flat")
+    write_csv(Path("flat/fixes.csv"), ["image", "label"], [("1.jpg", "red"), ("2.jpg", "green")])
+    return ["data.path=flat", "data.corrections=flat/fixes.csv"]
+
+
 def _own_test_set(photos):
     photo_folder("p/train", {"red": 20, "green": 20})
     photo_folder("p/test", {"red": 5, "green": 5}, seed=1)
@@ -63,6 +70,8 @@ KINDS = {
     "zip": lambda photos: [f"data.path={shutil.make_archive('p', 'zip', photos)}"],
     "several": lambda photos: [f"data.path=[{photos},{photo_folder('more', {'red': 9}, 1)}]"],
     "sheet": _sheet,
+    "sheets among the photos": _sheets_among_the_photos,
+    "budget": lambda photos: [f"data.path={photos}", "budget=10s"],
     "own test set": _own_test_set,
     "own corrections": _own_corrections,
 }
@@ -129,7 +138,10 @@ def test_photos_that_the_source_leaves_unlabelled_keep_their_own_names(train, ph
     session = open_review(train("data.path=p"), inbox="p")
     assert listed(session, "new") == ["unlabelled/1.jpg"]
     decide(session, {"unlabelled/1.jpg": "red"})
-    assert split_of(train_again(session))["unlabelled/1.jpg"] == ("red", "train")
+    shutil.copy(session.ledger.file, "p")  # It must not pass for the source's own sheet.
+    new = train_again(session)
+    assert split_of(new)["unlabelled/1.jpg"] == ("red", "train")
+    assert metrics(new)["layout"] == "a folder for each class, corrected by corrections.csv"
 
 
 def test_the_sheet_follows_folders_that_move_or_join(train, photos, inbox):

@@ -12,11 +12,27 @@ from cnnlab.data.photos.sheets.cells import tidy
 from cnnlab.data.photos.sheets.label_column import find_labels
 from cnnlab.data.photos.sheets.labelling import label_of_cells
 from cnnlab.data.photos.sheets.opening import read_tables
-from cnnlab.data.photos.sheets.review_sheet import OWN_SHEET, Row
+from cnnlab.data.photos.sheets.review_sheet import OWN_SHEET, REPLACED, Row, is_review_sheet
 from cnnlab.data.photos.sheets.sheet import Sheet
 from cnnlab.errors import UserError, listing, plural
 
 _LEAVE_OUT = ("left out", "leave out", "skip", "exclude", "drop", "delete", "remove", "ignore", "-")
+
+
+def set_aside(folder: Folder, fixes: Path, reviewed: list[Row]) -> list[str]:
+    """Corrections that are kept among the photos are not one of the source's sheets."""
+    replaced, aside = {row.image for row in reviewed if row.decision == REPLACED}, []
+    for name in list(folder.others):
+        is_namesake = name.endswith(fixes.name) and fixes.is_file()
+        if name in replaced or (is_namesake and folder.file(name).samefile(fixes)):
+            aside.append(name)
+            folder.others.remove(name)
+        elif name.endswith(".csv") and is_review_sheet(folder.file(name)):
+            folder.notes.append(
+                f"{name} comes from a review, and is used only as data.corrections."
+            )
+            folder.others.remove(name)
+    return aside
 
 
 def correct(found: Manifest, folder: Folder, typed: str | Path) -> None:
@@ -33,6 +49,7 @@ def correct(found: Manifest, folder: Folder, typed: str | Path) -> None:
 
 def correct_by_review(found: Manifest, folder: Folder, rows: list[Row], name: str) -> None:
     """Its sides are an earlier run's, and so no supplied split: folds still take every photo."""
+    rows = [row for row in rows if row.decision != REPLACED]
     photos = locate((row.image for row in rows if not row.folder), folder.photos)
     bring(folder, rows)
     photos |= {row.image: row.image for row in rows if row.folder and row.image in folder.elsewhere}

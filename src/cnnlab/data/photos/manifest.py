@@ -53,6 +53,7 @@ class Manifest:
     root: Path = Path()
     elsewhere: dict[str, str] = field(default_factory=dict)  # Files that are not at `root / id`.
     corrected: dict[str, Row] = field(default_factory=dict)  # What `data.corrections` decided.
+    correction_sheets: list[str] = field(default_factory=list)  # Those that lie among the photos.
 
     def file_of(self, photo: str) -> str:
         """The photo's path, which is relative to `root` or absolute."""

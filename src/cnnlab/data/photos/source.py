@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cnnlab.data.folders import as_folder, zip_name_encoding
 from cnnlab.data.photos.companions import find_companions
-from cnnlab.data.photos.corrections import correct, correct_by_review
+from cnnlab.data.photos.corrections import correct, correct_by_review, set_aside
 from cnnlab.data.photos.discovery import discover, from_typed_sheet
 from cnnlab.data.photos.folder import Folder
 from cnnlab.data.photos.formats.class_names import name_classes
@@ -52,6 +52,7 @@ def read_source(source: Source) -> Manifest:
     reviewed = read_review_sheet(fixes) if is_review_sheet(fixes) else []
     paths, reviewed = without_brought(source.paths, reviewed)
     folders = dict(zip(short_names(paths), (_open(path, source) for path in paths), strict=True))
+    aside = [file for each in folders.values() for file in set_aside(each, fixes, reviewed)]
     if len(folders) > 1:
         folder = join_folders(folders)
         found = _read_several(folders, folder, source)
@@ -62,6 +63,7 @@ def read_source(source: Source) -> Manifest:
         correct_by_review(found, folder, reviewed, fixes.name)
     elif source.corrections is not None:
         correct(found, folder, source.corrections)
+    found.correction_sheets = aside
     found.unify_spellings()
     _account_for_the_rest(found, folder)
     for path in source.paths:
@@ -80,11 +82,6 @@ def _open(path: Path, source: Source) -> Folder:
         files = list_folder(root)
         folder = Folder(root, files.photos, files.others, files.skipped)
     folder.encoding = source.encoding
-    if source.corrections is not None and (fixes := Path(source.corrections).expanduser()).exists():
-        # Corrections that are kept among the photos are not one of the source's sheets.
-        namesakes = [file for file in folder.others if file.endswith(fixes.name)]
-        for file in filter(lambda file: folder.file(file).samefile(fixes), namesakes):
-            folder.others.remove(file)
     if companions := find_companions(folder.root, folder.photos):
         folder.photos = [photo for photo in folder.photos if photo not in companions]
         folder.skipped |= companions

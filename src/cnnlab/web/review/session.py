@@ -13,7 +13,7 @@ from cnnlab.data.build import build_data
 from cnnlab.data.images import natural_order
 from cnnlab.data.photos.module import Photos
 from cnnlab.data.photos.reviewed import is_place_of
-from cnnlab.data.photos.sheets.review_sheet import CHANGED, KEPT, Row
+from cnnlab.data.photos.sheets.review_sheet import CHANGED, KEPT, REPLACED, Row
 from cnnlab.errors import UserError
 from cnnlab.inference.opening import open_predictor
 from cnnlab.runs.checkpoint import Checkpoint
@@ -42,7 +42,9 @@ class Session:
         self.catalogue.add_run(self.run.path / "split.csv", config.final)
         if not self.catalogue.listed:
             raise UserError(f"None of the run's photos is in {data.location}. Check data.path.")
-        self.ledger = Ledger(self.run.path / "review" / "corrections.csv", self.catalogue.rows)
+        replaced = [Row(file, "", decision=REPLACED) for file in data.manifest.correction_sheets]
+        sheet = self.run.path / "review" / "corrections.csv"
+        self.ledger = Ledger(sheet, [*self.catalogue.rows, *replaced])
         self.retraining: Retraining | None = None
         self._classes = set(data.manifest.labels.values())
         self._lock = threading.Lock()

@@ -11,6 +11,7 @@ from cnnlab.errors import UserError
 from cnnlab.spreadsheet import csv_text, unguard
 
 KEPT, CHANGED, OWN_SHEET, EARLIER = "kept", "changed", "own sheet", " earlier"
+REPLACED = "replaced sheet"  # Such a row names earlier corrections that lie among the photos.
 # A spreadsheet may save it with quotes, or with another separator.
 _START = re.compile(r'\W*image"?([,;\t])"?label\W+was\W+decision\b')
 _ESCAPE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
