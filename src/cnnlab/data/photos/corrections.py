@@ -28,9 +28,7 @@ def set_aside(folder: Folder, fixes: Path, reviewed: list[Row]) -> list[str]:
             aside.append(name)
             folder.others.remove(name)
         elif name.endswith(".csv") and is_review_sheet(folder.file(name)):
-            folder.notes.append(
-                f"{name} comes from a review, and is used only as data.corrections."
-            )
+            folder.notes.append(f"{name} is from a review, and counts only as data.corrections.")
             folder.others.remove(name)
     return aside
 
