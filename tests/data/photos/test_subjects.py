@@ -128,3 +128,9 @@ def test_a_pattern_names_the_subject():
 def test_a_group_that_finds_nothing_lists_the_columns(group):
     with pytest.raises(UserError, match="one of the columns patient"):
         find_subjects(with_columns(patient=lambda s, n: s)[0], group)
+
+
+def test_wrong_labels_do_not_make_the_classes_names_pass_for_subjects():
+    labels = {f"{name}_{n}.jpg": str(c) for c, name in enumerate(NAMES) for n in range(40)}
+    wrong = {photo: str(n % 19) for n, photo in enumerate(list(labels)[::5])}
+    assert not find_subjects(Manifest("", labels | wrong), "auto").names

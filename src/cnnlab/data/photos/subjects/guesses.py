@@ -209,9 +209,13 @@ def _are_many(names: Names, reader: Reader) -> bool:
 
 def _follow_classes(names: Names, reader: Reader, each: int = 1) -> bool:
     """Whether most classes have at most `each` names."""
-    by_class = defaultdict(set)
-    for photo, name in names.items():
-        by_class[reader.labels[photo]].add(name)
+    pairs = Counter((name, reader.labels[photo]) for photo, name in names.items())
+    sizes, by_class = Counter(names.values()), defaultdict(set)
+    # Wrong labels would scatter many classes' own names over each other.
+    least = 2 / 3 if len(sizes) > _HANDFUL else 1
+    homes = {name: label for (name, label), count in pairs.items() if count > least * sizes[name]}
+    for name, label in pairs:
+        by_class[homes.get(name, label)].add(name)
     return not by_class or _mostly([len(own) <= each for own in by_class.values()])
 
 
