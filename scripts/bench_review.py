@@ -57,7 +57,8 @@ def train(run: Path, words: list[str], rows: Rows | None = None) -> Path:
 def review_and_train(address: str, queue: str, count: int, truth: dict[str, str]) -> Path:
     """Give the first photos of a queue their true labels, and run the page's command."""
     shown = requests.get(f"{address}/api/queues/{queue}", {"count": count}).json()
-    body = [{"photo": p["photo"], "action": "label", "label": truth[p["image"]]} for p in shown]
+    known = {each["photo"]: truth[each["image"]] for each in shown if each["image"] in truth}
+    body = [{"photo": photo, "action": "label", "label": label} for photo, label in known.items()]
     words = shlex.split(requests.post(f"{address}/api/decisions", json=body).json()["command"])
     with quietly():
         cnnlab(words[1:])
