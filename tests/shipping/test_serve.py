@@ -82,6 +82,8 @@ def test_photos_that_are_chosen_or_dropped_get_their_answers(address, inbox, pag
     page.evaluate(drop)
     expect(page.locator(".answer")).to_have_text(["No answer", "red", "unknown"])
     expect(page.locator(".file").first).to_have_text("<b>bold.jpg")
+    expect(page.locator(".answered img")).to_have_js_property("naturalWidth", 48)
+    expect(page.locator(".answered img")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 

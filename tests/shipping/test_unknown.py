@@ -97,3 +97,19 @@ def test_so_does_a_checkpoint_without_its_run(inbox):
     advice = advice.replace("FOLDER", str(STORED / "photos"))
     cli(*shlex.split(advice)[1:], "epochs=1", "report=false", "run_dir=new")
     assert "4 unknown" in cli(*words, "checkpoint=new")
+
+
+def test_a_network_whose_last_layer_is_never_called_knows_strangers(photos, inbox, monkeypatch):
+    Path("spare.py").write_text(
+        "from torch import nn\n"
+        "class Net(nn.Module):\n"
+        "    def __init__(self, num_classes):\n"
+        "        super().__init__()\n"
+        "        self.conv, self.spare = nn.Conv2d(3, num_classes, 3), nn.Linear(2, 2)\n"
+        "    def forward(self, images):\n"
+        "        return self.conv(images).mean((2, 3))\n"
+    )
+    monkeypatch.syspath_prepend(Path.cwd())
+    words = ["data=photos", f"data.path={photos}", "data.size=16", "epochs=1", "report=false"]
+    cli("train", *words, "model._target_=spare.Net", "run_dir=run")
+    assert share_unknown(cnnlab.load("run", trust=["spare.Net"]), inbox / "strangers") == 1

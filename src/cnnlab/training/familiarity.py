@@ -49,10 +49,14 @@ def fit_familiar(run: Run, model: PlainClassifier, features: Features) -> Famili
     nearest = apart.topk(min(_NEIGHBOURS, len(apart)), 0, largest=False).values
     reach = nearest.where(nearest.isfinite(), math.nan).sqrt().nanmean(0).nan_to_num(0)
     weights = 1 / reach.clamp(min=0.3 * float(reach.median()) + 1e-3)
-    # Each side has its own say: a network may know its training photos by heart, and the
-    # validation photos may be few.
-    held_out = [apart, _distances(references, val[_shuffled(len(val))[:_MOST_MEASURED]])]
-    limit = max(_limit((each * weights).amin(1)) for each in held_out)
+    others = _distances(references, val[_shuffled(len(val))[:_MOST_MEASURED]])
+    of_train, of_val = ((each * weights).amin(1) for each in (apart, others))
+    if features and not (run.config.partner or run.config.finetune):
+        # The backbone has learnt neither side, so the few validation photos overrule the whole
+        # only where they clearly differ.
+        limit = max(_limit(torch.cat([of_train, of_val]), -1), _limit(of_val, 2))
+    else:
+        limit = max(_limit(of_train), _limit(of_val))
     return {
         "weights": weights / max(limit, 1e-6),
         "references": None if landmarks else dict(references.state_dict()),
@@ -107,11 +111,12 @@ def _distances(references: KernelHead, photos: FeatureSet) -> Tensor:
     return references.distances(torch.from_numpy(photos.load())).clamp(min=0)
 
 
-def _limit(scores: Tensor) -> float:
-    """What a further photo exceeds with a chance of `_LOST`, or of few scores, the highest."""
-    ranked = scores[scores.isfinite()].sort().values.tolist()
-    rank = min(len(ranked), math.ceil((len(ranked) + 1) * (1 - _LOST)))
-    return ranked[rank - 1] if ranked else 0
+def _limit(scores: Tensor, errors: float = 0) -> float:
+    """What a further photo exceeds with a chance of `_LOST`, plus so many standard errors."""
+    if not (ranked := scores[scores.isfinite()].sort().values.tolist()):
+        return 0
+    lost = _LOST + errors * math.sqrt(_LOST * (1 - _LOST) / len(ranked))
+    return ranked[min(len(ranked), math.ceil((len(ranked) + 1) * (1 - lost))) - 1]
 
 
 def _shuffled(count: int) -> np.ndarray:

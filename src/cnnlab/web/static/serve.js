@@ -24,7 +24,7 @@ async function ask(file) {
 }
 
 async function show(file) {
-  const card = byId("card").content.firstElementChild.cloneNode(true);
+  const card = document.importNode(byId("card").content.firstElementChild, true);
   const part = (selector) => card.querySelector(selector);
   part(".file").textContent = file.name;
   const picture = Object.assign(part("img"), { src: URL.createObjectURL(file) });
