@@ -86,7 +86,7 @@ def turned_away(answers):
 def strangers(sets):
     """The baseline is the least confidence that loses as many of the set's own test photos."""
     for each in sets:
-        for file in map(each.exported, ("float", "int8")):
+        for file in (each.run, each.exported("int8")) if each is sets[0] else (each.run,):
             model = cnnlab.load(file, unknown=True)
             own = model.predict(each.files(each.test))
             others = [
