@@ -10,7 +10,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from browsing import WIDTHS, column, visit
-from making import cli, metrics, photo_folder, picture, save
+from making import ROOT, cli, metrics, photo_folder, picture, save
 from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
@@ -191,3 +191,13 @@ def test_a_photo_that_there_was_no_time_to_read_keeps_its_shape(how, kind):
     assert (tiles[0].picture.size, tiles[-1].picture.size) == ((100, 200), (32, 64))
     with urllib.request.urlopen(tiles[-1].picture.url) as stream:
         assert np.asarray(Image.open(stream)).min() > 240
+
+
+@pytest.mark.parametrize("name", ["format1", "format1_photos", "format2_photos"])
+def test_a_run_of_an_earlier_release_is_drawn(page, name):
+    data = [f"data.path={ROOT / 'tests/stored/photos'}"] if "photos" in name else []
+    cli("report", shutil.copytree(ROOT / "tests/stored" / name, "old"), *data)
+    visit(page, "old/report.html", 360)
+    page.locator(".matrix td button").first.click()
+    page.locator("#set .tile").first.click()
+    expect(page.locator("#viewer .answer").first).to_be_visible()

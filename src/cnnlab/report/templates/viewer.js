@@ -70,7 +70,7 @@ function factsOf(photo) {
     line(
       "soft",
       "fold" in photo ? `Held out in fold ${photo.fold}. ` : `${SIDES[photo.side]}. `,
-      isScored && photo.url && !photo.heat && "It has no heat map. ",
+      isScored && photo.url && !photo.heat && viewer.dataset.withoutMap,
       photo.file && make("a", { href: photo.file, target: "_blank" }, "Open the original"),
     ),
     photo.rank &&
