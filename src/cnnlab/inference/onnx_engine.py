@@ -25,8 +25,6 @@ def open_session(model: Path | bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # Each core takes a batch of its own, which scales better.
     options.log_severity_level = 4  # What goes wrong is also raised.
-    # Without this, int8 sums overflow on an x86 CPU that lacks VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 

@@ -16,6 +16,8 @@ from cnnlab.inference.int8.observing import Levels, Observed, observe
 _CHANNELS = {"Conv": 1, "MatMul": -1}  # The axis, in a layer's input and output.
 _LEAST_INPUTS = 8  # A layer on the picture's own channels is quicker in float.
 _MOST_NOISE = 0.01  # The few layers above this make half the error, and take little of the time.
+# An x86 CPU without VNNI adds two channels' products in 16 bits, which larger weights overflow.
+_MOST_SUMMED = 64
 _LEAST_STORED = 2048  # Fewer weights save nothing.
 
 
@@ -64,7 +66,9 @@ class _Rewriter:
 
     def add_convolution(self, node: NodeProto) -> None:
         given, made = node.input[0], node.output[0]
-        levels, (weights, steps) = self._observed[given].levels, self._bytes(node.input[1], 0)
+        shape, levels = self._constants[node.input[1]].shape, self._observed[given].levels
+        is_depthwise = shape[:2] == (self._observed[given].sample.shape[1], 1)
+        weights, steps = self._bytes(node.input[1], 0, 127 if is_depthwise else _MOST_SUMMED)
         bias = self._corrected_bias(node, weights * steps, levels) / (levels.step * steps.ravel())
         inputs = [*self._as_bytes(given), *self._weights(node.input[1], weights, steps)]
         inputs += [*self._levels(made), self._put(f"{made}.bias", _whole(bias))]
@@ -73,7 +77,7 @@ class _Rewriter:
 
     def add_product(self, node: NodeProto) -> None:
         made, (given, _, zero) = node.output[0], self._as_bytes(node.input[0])
-        weights, steps = self._bytes(node.input[1], 1)
+        weights, steps = self._bytes(node.input[1], 1, _MOST_SUMMED)
         stored = self._weights(node.input[1], weights, steps)[0]
         step = self._put(f"{made}.steps", steps.ravel() * self._observed[node.input[0]].levels.step)
         self._add("MatMulInteger", [given, stored, zero], f"{made}.sums")
@@ -119,15 +123,15 @@ class _Rewriter:
         seen = levels.rounded(sample) if levels else sample
         return bias + _through(exact, sample.mean(0)) - _through(rounded, seen.mean(0))
 
-    def _bytes(self, name: str, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    def _bytes(self, name: str, axis: int, most: int = 127) -> tuple[np.ndarray, np.ndarray]:
         """Weights as int8, and a step for each place along `axis`."""
         weights = self._constants[name].astype(np.float32)
         others = tuple(n for n in range(weights.ndim) if n != axis)
-        steps = np.maximum(np.abs(weights).max(others, keepdims=True), 1e-4) / 127
+        steps = np.maximum(np.abs(weights).max(others, keepdims=True), 1e-4) / most
         return np.round(weights / steps).astype(np.int8), steps
 
     def _weights(self, name: str, weights: np.ndarray, steps: np.ndarray) -> list[str]:
-        parts = {"bytes": weights, "steps": steps.ravel(), "zero": np.int8(0)}
+        parts = {"factors": weights, "steps": steps.ravel(), "zero": np.int8(0)}
         return [self._put(f"{name}.{part}", values) for part, values in parts.items()]
 
     def _as_bytes(self, tensor: str) -> list[str]:
