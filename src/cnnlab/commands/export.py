@@ -75,22 +75,26 @@ def _photos(checkpoints: list["Checkpoint"], request: Request, config: ExportCon
 
 
 def _quantize(model: "ModelProto", card: "Card", photos: "Photos") -> bytes:
-    from cnnlab.inference.int8.choosing import MOST_LOSS, quantize
+    from cnnlab.inference.int8.choosing import quantize
 
     console.print(f"Calibrating on {len(photos.calibration)} training images")
-    content, before, after, layers, in_float = quantize(model, card, photos)
+    content, before, after, layers, in_float, is_right = quantize(model, card, photos)
     rows = [
         [name, f"{each.size / 1e6:.2f} MB", f"{each.seconds * 1e3:.2f} ms", f"{each.accuracy:.2%}"]
         for name, each in (("float", before), ("int8", after))
     ]
     print_table(["", "size", "an image", "accuracy"], rows)
     under = ", under the stored threshold" if card.threshold else ""
-    console.print(f"Accuracy is on {len(photos.labels):,} {photos.measured_on} images{under}.")
+    count = len(photos.labels)
+    console.print(
+        f"Accuracy is on {count:,} {photos.measured_on} images{under}. Each is {100 / count:.2g}"
+        " points."
+    )
     if photos.measured_on == "training":
         console.print("The run has no validation images, and these can hide a loss.")
     if in_float:
         console.print(f"The {in_float} most sensitive of {layers} layers compute in float.")
-    if before.accuracy - after.accuracy > MOST_LOSS:
+    if not is_right:
         console.print(
             "Its int8 weights alone cost over a point. For the best answers, leave int8 out."
         )

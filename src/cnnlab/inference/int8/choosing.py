@@ -14,7 +14,7 @@ from cnnlab.inference.export import with_card
 from cnnlab.inference.int8.rewriting import Quantizer
 from cnnlab.inference.onnx_engine import OnnxEngine, open_session
 
-MOST_LOSS = 0.01
+_MOST_LOSS = 0.01
 _MOST_EXPECTED_LOSS = 0.005
 _SHARES_IN_INT8 = (1, 0.85, 0.6, 0.3, 0)  # Of the layers that seem to bear it.
 
@@ -41,6 +41,7 @@ class Quantized(NamedTuple):
     after: Trial
     layers: int
     in_float: int
+    is_right: bool  # Whether it is within a point of the float graph, or within one photo.
 
 
 def quantize(model: onnx.ModelProto, card: Card, photos: Photos) -> Quantized:
@@ -48,8 +49,10 @@ def quantize(model: onnx.ModelProto, card: Card, photos: Photos) -> Quantized:
     for count in dict.fromkeys(round(share * quantizer.robust) for share in _SHARES_IN_INT8):
         small = quantizer.quantized(set(quantizer.layers[:count]))
         after = _try(small, card, photos)
-        loss = before.accuracy - after.accuracy
-        if loss <= MOST_LOSS and _expected_loss(before, after) <= _MOST_EXPECTED_LOSS:
+        # Among under a hundred photos, one close call is more than a point.
+        lost = round((before.accuracy - after.accuracy) * len(photos.labels))
+        is_right = lost <= max(1, _MOST_LOSS * len(photos.labels))
+        if is_right and _expected_loss(before, after) <= _MOST_EXPECTED_LOSS:
             break
     if before.strangeness is not None and after.strangeness is not None:
         # Rounding adds to every squared distance, and would turn more of one's own photos away.
@@ -65,7 +68,7 @@ def quantize(model: onnx.ModelProto, card: Card, photos: Photos) -> Quantized:
         },
     )
     layers = len(quantizer.layers)
-    return Quantized(with_card(small, card), before, after, layers, layers - count)
+    return Quantized(with_card(small, card), before, after, layers, layers - count, is_right)
 
 
 def _try(model: onnx.ModelProto, card: Card, photos: Photos) -> Trial:
