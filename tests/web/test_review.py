@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import requests
-from making import ROOT, cli, photo_folder, rows, snapshot
+from making import ROOT, cli, photo_folder, picture, rows, save, snapshot
 from PIL import Image
 from reviewing import decide, listed, open_review, serving, split_of, train_again
+from scans import save_dicom
 
 from cnnlab.errors import UserError
 from cnnlab.spreadsheet import read_csv, write_csv
@@ -54,12 +55,15 @@ def test_new_photos_are_uncertain_and_unlike_each_other_and_stay_where_they_were
 
 
 def test_photos_are_shown_upright_in_their_own_shape_and_depth(run):
-    session = open_review(run)
+    save(picture(5, size=(64, 32)), "inbox/phone.heic")
+    save_dicom(Path("inbox/scan.dcm"), np.arange(600, dtype=np.uint16).reshape(20, 30))
+    session = open_review(run, inbox="inbox")
 
     def shown(name, side=1600):
         return Image.open(io.BytesIO(picture_of(session, session.catalogue.numbers[name], side)[0]))
 
     assert shown("red/turned.jpg").size == (30, 60) and shown(NOT_UTF8, 24).size == (24, 20)
+    assert shown("inbox/phone.heic").size == (64, 32) and shown("inbox/scan.dcm").size == (30, 20)
     assert 60 < np.mean(shown("red/deep.png")) < 200 and np.ptp(shown("red/deep.png")) > 200
 
 

@@ -35,7 +35,9 @@ async function decide(done, items, decisionFor) {
   for (const item of items) places.set(item.photo, [desk.name, desk.start + Math.max(0, desk.items.indexOf(item))]);
   const first = desk.selected.size ? 0 : desk.cursor;
   desk.selected.clear();
-  if (body[0].action === "reopen" || desk.name === "decided") return;
+  const isReopened = body[0].action === "reopen";
+  if (desk.name === "decided") return isReopened && open(desk.name, desk.position);
+  if (isReopened) return;
   const next = desk.items.findIndex((item, n) => n >= first && !item.outcome);
   if (next < 0 && desk.start + desk.items.length >= desk.queue.total) say(`${done}: ${named(items)}. That is the end of this list.`);
   await moveTo(desk.start + (next < 0 ? desk.items.length : next));
