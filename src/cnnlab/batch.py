@@ -13,7 +13,7 @@ class Batch:
     """It unpacks as `inputs, labels = batch`, like a DataLoader's."""
 
     inputs: Tensor  # (N, C, H, W) images in [0, 1], or with `is_features` (N, D) vectors.
-    labels: Tensor
+    labels: Tensor  # (N,) classes, or (N, tags) flags.
     weights: Tensor  # Of each image in the loss; 0 for one that only fills a rank's batch.
     positions: Tensor  # In the set.
     kept: Tensor | None = None  # After mixing, the share not taken from the image before.

@@ -7,7 +7,7 @@ import torch
 from altering import ALTERATIONS, scene, window
 from making import cli, metrics, photo_folder, picture, rows, save
 
-from cnnlab.evaluation.scores import wilson_interval
+from cnnlab.tasks.scores import wilson_interval
 
 QUICK = ["data=photos", "model=mnist_cnn", "data.size=16", "epochs=1", "report=false"]
 

@@ -6,14 +6,15 @@ import torch
 from scipy import stats
 from sklearn import metrics as oracle
 
-from cnnlab.evaluation.calibration import describe_calibration, fit_temperature
-from cnnlab.evaluation.gradcam import grad_cam
+from cnnlab.data.features import FeatureSet, SideBySide
+from cnnlab.evaluation.corruptions import by_corruption, corruption_mean
+from cnnlab.evaluation.gradcam import GradCam
 from cnnlab.evaluation.probe import fit_probe
-from cnnlab.evaluation.scores import by_corruption, corruption_mean, score, wilson_interval
-from cnnlab.evaluation.suspects import dispute
 from cnnlab.evaluation.verdicts import verdicts
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.metrics import FALSE_ALARMS
+from cnnlab.tasks.naming import CLASSES
+from cnnlab.tasks.scores import wilson_interval
 
 
 @pytest.mark.parametrize("count", [2, 3, 7])
@@ -22,7 +23,7 @@ def test_scores_equal_scikit_learns_on_unbalanced_data_with_an_absent_class(coun
     labels = random.choice(count, 300, p=random.dirichlet(np.ones(count)))
     logits = torch.tensor(random.normal(size=(300, count + 1)) + np.eye(count + 1)[labels])
     predicted, names = logits.argmax(1), [str(n) for n in range(count + 1)]
-    ours = score(logits.log_softmax(1), torch.tensor(labels), names)
+    ours = CLASSES.score(logits.log_softmax(1), labels, names)
     assert ours.accuracy == pytest.approx(oracle.accuracy_score(labels, predicted))
     assert ours.loss == pytest.approx(
         oracle.log_loss(labels, logits.softmax(1), labels=range(count + 1))
@@ -58,16 +59,17 @@ def test_the_temperature_undoes_overconfidence():
     torch.manual_seed(0)
     true = torch.randn(20_000, 5) * 2
     labels = torch.distributions.Categorical(logits=true).sample()
-    assert fit_temperature(3 * true, labels) == pytest.approx(3, rel=0.03)
+    assert CLASSES.fit_temperature(3 * true, labels) == pytest.approx(3, rel=0.03)
     errors = [
-        describe_calibration((k * true).log_softmax(1), labels)["calibration_error"] for k in (1, 3)
+        CLASSES.score((k * true).log_softmax(1), labels.numpy(), list("abcde")).calibration_error
+        for k in (1, 3)
     ]
     assert errors[0] < 0.015 and errors[1] > 0.15
 
 
 def test_a_few_right_answers_do_not_make_it_certain():
     logits = torch.eye(3).repeat(3, 1)
-    assert (logits / fit_temperature(logits, logits.argmax(1))).softmax(1).max() < 0.95
+    assert (logits / CLASSES.fit_temperature(logits, logits.argmax(1))).softmax(1).max() < 0.95
 
 
 def test_flipped_labels_rank_first_even_where_a_twin_repeats_them():
@@ -78,8 +80,9 @@ def test_flipped_labels_rank_first_even_where_a_twin_repeats_them():
     )
     labels = np.tile(np.where(np.arange(300) < 15, (truth + 1) % 3, truth), 2)
     everyone, features = np.arange(600), features.astype(np.float32)
-    probe = fit_probe(features, everyone, labels, everyone % 5, 3)
-    suggested, scores = dispute(
+    images = FeatureSet(SideBySide([(features, everyone)]), everyone, labels, everyone)
+    probe = fit_probe(images, everyone % 5, 3)
+    suggested, scores, _ = CLASSES.dispute(
         probe.held_out_logits(torch.tensor(features), everyone), torch.tensor(labels)
     )
     top = scores.argsort(descending=True)[:30].numpy()
@@ -93,13 +96,13 @@ def test_grad_cam_points_at_the_evidence():
     images = torch.zeros(1, 1, 8, 8)
     images[0, 0, 1, 6] = 1
     network = torch.nn.Sequential(conv, torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), head)
-    assert torch.equal(grad_cam(network, images, torch.tensor([0])), images[:, 0])
+    assert torch.equal(GradCam(network)(images, torch.tensor([0])), images[:, 0])
 
 
 def test_verdicts_follow_the_classes(digits_run):
     labels = torch.arange(40) % 2
     answers = torch.eye(2)[labels * (torch.arange(40) < 20)].log_softmax(1)
-    test, run = score(answers, labels, ["a", "b"]), RunFolder(digits_run).read_metrics()
+    test, run = CLASSES.score(answers, labels, ["a", "b"]), RunFolder(digits_run).read_metrics()
     text = " ".join(verdicts(replace(run, test=test)))
     assert "too little test data" in text and "b (50%)" in text
 
@@ -109,7 +112,7 @@ def test_auroc_and_recall_at_false_alarms_equal_scikit_learns(count):
     torch.manual_seed(0)
     labels = torch.randint(count, (600,))
     logits = (torch.randn(600, count + 1) + torch.eye(count + 1)[labels]).round(decimals=1)
-    found = score(logits.log_softmax(1), labels, list("abcdef"[: count + 1]))
+    found = CLASSES.score(logits.log_softmax(1), labels, list("abcdef"[: count + 1]))
     *scored, absent = found.per_class.values()
     areas = []
     for n, own in enumerate(scored):

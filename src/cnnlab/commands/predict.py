@@ -18,9 +18,10 @@ from cnnlab.data.photos.listing import Listing, list_folder
 from cnnlab.errors import UserError, listing, plural
 from cnnlab.inference.answers import apart_from, describe_threshold
 from cnnlab.inference.predictor import Predictor
-from cnnlab.inference.rows import COLUMNS, Row, row_of, table_lines
+from cnnlab.inference.rows import Row, columns_for, row_of, table_lines
 from cnnlab.inference.sorting import SortedFolder
 from cnnlab.spreadsheet import write_csv
+from cnnlab.tasks.naming import task_of
 
 
 def run(config: PredictConfig) -> None:
@@ -31,7 +32,7 @@ def run(config: PredictConfig) -> None:
     file, folder = _outputs(config, source)
     predictor = predictor_for(config)
     root, found = _list_files(source, folder)
-    sorter = folder and SortedFolder(folder, root, predictor.classes)
+    sorter = folder and SortedFolder(folder, root, predictor.card)
     names = sorter.not_yet_sorted(found.photos) if sorter else found.photos
     tally = _Tally(predictor)
     rows = tally.rows(root, names)
@@ -41,10 +42,10 @@ def run(config: PredictConfig) -> None:
         if earlier := len(found.photos) - len(names):
             print(f"Already there, and not judged again: {plural(earlier, 'photo')}")
     elif file:
-        _write(list(rows), file, config.overwrite)
+        _write(list(rows), columns_for(predictor.card), file, config.overwrite)
         print(f"Wrote {plural(len(names), 'row')} to {file}")
     else:
-        for line in table_lines(rows, names, [*predictor.classes, "(unknown)"]):
+        for line in table_lines(rows, names, [*predictor.classes, "(unknown)", _widest(predictor)]):
             print(line)
     if names and (config.output or len(names) > 1):
         tally.print(with_notes=bool(config.output))
@@ -67,9 +68,12 @@ class _Tally:
         unreadable = apart_from(self._predictor.classes, "unreadable")
         predictions = self._predictor.stream(root / name for name in names)
         for name, prediction in zip(_with_progress(names), predictions, strict=True):
-            self._answers[prediction.predicted or unreadable] += 1
+            is_given = prediction.predicted == prediction.best_guess and prediction.classes
+            self._answers.update(
+                prediction.classes if is_given else [prediction.predicted or unreadable]
+            )
             self._notes[prediction.note] += 1
-            yield row_of(name, prediction)
+            yield row_of(name, prediction, self._predictor.card)
 
     def print(self, with_notes: bool) -> None:
         classes = set(self._predictor.classes)
@@ -78,6 +82,12 @@ class _Tally:
         for note, count in self._notes.items():
             if note and with_notes:
                 print(f"Note on {plural(count, 'row')}: {note}.")
+
+
+def _widest(predictor: Predictor) -> str:
+    """A usual answer at its longest: of tags, two."""
+    task, longest = task_of(predictor.card), sorted(predictor.classes, key=len)[-2:]
+    return task.label_of(longest) if task.columns(longest) else longest[-1]
 
 
 def _with_progress(names: list[str]) -> Iterable[str]:
@@ -114,10 +124,10 @@ def _list_files(source: Path, sorted_into: Path | None) -> tuple[Path, Listing]:
     return root, found
 
 
-def _write(rows: list[Row], output: Path, overwrite: bool) -> None:
+def _write(rows: list[Row], columns: list[str], output: Path, overwrite: bool) -> None:
     with writing(output, overwrite):
         if output.suffix.lower() == ".csv":
-            write_csv(output, COLUMNS, (list(row.values()) for row in rows))
+            write_csv(output, columns, (list(row.values()) for row in rows))
         else:
             write_atomically(output, "[\n" + ",\n".join(map(json.dumps, rows)) + "\n]\n")
 

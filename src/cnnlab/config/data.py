@@ -36,6 +36,12 @@ def _check_range(key: str, span: Any) -> None:
         raise UserError(f"{key} must be [low,high], the lower first, not {span}.")
 
 
+def _check_tags(key: str, tags: Any) -> None:
+    is_sign = len(word := str(tags).lower()) == 1 and not word.isalnum()
+    if not (is_sign or word in ("auto", "true", "false", "space", "comma")):
+        raise UserError(f"{key} must be auto, true, false, space, comma or one sign, not {tags!r}.")
+
+
 @dataclass(eq=False, kw_only=True)
 class DataSettings(Settings):
     prefix = "data."
@@ -55,6 +61,13 @@ class DataSettings(Settings):
 class PhotoSettings(DataSettings):
     labels: str | Path | None = location(None, "photos: the label sheet")
     label_column: str | None = setting(None, "photos: its column of classes", kind="text")
+    tags: str | bool = setting(
+        "auto",
+        "photos: whether one may have several labels: auto, true, false, or what parts them in a"
+        " cell: space, comma or any sign",
+        _check_tags,
+        kind="text",
+    )
     pattern: str | None = setting(
         None, "photos: a regular expression whose group is the class", kind="text"
     )

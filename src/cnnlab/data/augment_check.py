@@ -5,6 +5,8 @@ and once from augmented ones. If it can then no longer tell two classes apart, t
 turned one into the other.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -24,6 +26,9 @@ def harmful_augmentations(train: ImageSet, augment: Augment) -> dict[str, tuple[
     effects = {n: Augment(**{n: getattr(augment, n)}) for n in _CHECKED if getattr(augment, n)}
     if augment.shift >= 1:  # In pixels of the full size.
         effects["shift"] = Augment(shift=min(0.9, augment.shift / min(train.shape[:2])))
+    positions, numbers = train.task.members(train.targets)
+    is_alone = np.bincount(positions)[positions] == 1  # Of photos with tags, those with just one.
+    train = replace(train[positions[is_alone]], labels=numbers[is_alone])
     if train.families is not None:  # A copy would give its twin's label away.
         # One from each class in a family, as left arrows may be right arrows flipped.
         kin = np.stack([train.families, train.labels])

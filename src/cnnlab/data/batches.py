@@ -47,7 +47,7 @@ class Source:
             stored = self.to_device(self.images.load(index))
         else:
             stored = self._resident[positions]
-        labels = self.to_device(self.images.labels[index])
+        labels = self.to_device(self.images.targets[index])
         on_device = self.to_device(weights.astype(np.float32))
         is_features = isinstance(self.images, FeatureSet)
         return Batch(stored, labels, on_device, positions, is_features=is_features)

@@ -1,9 +1,11 @@
 """Labelled images as a frozen backbone sees them: one vector each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+
+from cnnlab.data.labelled import Labelled
 
 
 @dataclass(frozen=True)
@@ -18,24 +20,28 @@ class SideBySide:
 
 
 @dataclass(frozen=True)
-class FeatureSet:
+class FeatureSet(Labelled):
     """Like an `ImageSet`, its parts share one store and differ in `rows`."""
 
     vectors: SideBySide
     rows: np.ndarray
     labels: np.ndarray
     groups: np.ndarray  # Images that are not independent share a number.
+    tags: np.ndarray | None = None
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
         columns = ([getattr(part, name) for part in parts] for name in ("rows", "labels", "groups"))
-        return cls(parts[0].vectors, *map(np.concatenate, columns))
+        tags = [part.tags for part in parts if part.tags is not None]
+        rows, labels, groups = map(np.concatenate, columns)
+        return cls(parts[0].vectors, rows, labels, groups, np.concatenate(tags) if tags else None)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, which: np.ndarray | slice) -> Self:
-        return type(self)(self.vectors, self.rows[which], self.labels[which], self.groups[which])
+        columns = {name: column for name, column in vars(self).items() if name != "vectors"}
+        return replace(self, **{k: v[which] for k, v in columns.items() if v is not None})
 
     @property
     def nbytes(self) -> int:

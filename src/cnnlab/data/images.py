@@ -8,14 +8,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 
+from cnnlab.classes import match_classes
+from cnnlab.data.labelled import Labelled, label_columns
 from cnnlab.data.rendering import Rendering
+from cnnlab.tasks.task import Task
 
 Shape = tuple[int, int, int]  # height, width, channels
 NO_MARKS = np.empty((0, 9), np.int64)
 
 
 @dataclass(frozen=True)
-class ImageSet:
+class ImageSet(Labelled):
     """Labelled images. Subsets share `pixels`, which may be memory-mapped, and differ in `rows`."""
 
     pixels: np.ndarray  # (stored, height, width, channels) uint8
@@ -29,6 +32,7 @@ class ImageSet:
     learnt: np.ndarray | None = None  # Photos: whether a checkpoint knows its family or subject.
     files: np.ndarray | None = None  # Photos: the path of each one's file.
     corruptions: np.ndarray | None = None  # MNIST-C: each image's folder.
+    tags: np.ndarray | None = None
 
     @classmethod
     def numbered(cls, pixels: np.ndarray, labels: np.ndarray, prefix: str) -> Self:
@@ -65,6 +69,27 @@ class ImageSet:
     def spread(self, most: int) -> Self:
         """At most `most` images, the same ones every time, from all over the set."""
         return self[np.sort(np.random.default_rng(0).permutation(len(self))[:most])]
+
+    def spelled(self, classes: list[str]) -> np.ndarray:
+        """Each image's label in words."""
+        return self.task.spell(self.targets, classes)
+
+    def counts(self, class_count: int) -> np.ndarray:
+        return np.bincount(self.task.members(self.targets)[1], minlength=class_count)
+
+    def of_class(self, number: int) -> Self:
+        positions, numbers = self.task.members(self.targets)
+        return self[positions[numbers == number]]
+
+    def relabelled(self, own: list[str], classes: list[str]) -> tuple[Self, np.ndarray]:
+        """Numbered as in `classes`; and which images have a label that is known there."""
+        numbers = np.array(match_classes(own, classes))
+        targets, is_known = self.task.renumber(self.targets, numbers, len(classes))
+        return replace(self, **label_columns(targets)), is_known
+
+    def among(self, own: list[str], classes: list[str]) -> Self:
+        images, is_known = self.relabelled(own, classes)
+        return images[is_known]
 
     def group_names(self) -> list[str]:
         """For each image, the first subject of its group, or else a name made from its number."""
@@ -111,6 +136,10 @@ class Splits:
     rehearsed: dict[str, int] = field(default_factory=dict)
 
     @property
+    def task(self) -> Task:
+        return self.test.task
+
+    @property
     def overlapping(self) -> np.ndarray:
         return np.zeros(len(self.test), bool) if self.overlap is None else self.overlap
 
@@ -133,16 +162,13 @@ class Splits:
         return {"train": self.train, "val": self.val, "test": self.test}
 
     def class_counts(self) -> dict[str, list[int]]:
-        return {
-            side: np.bincount(images.labels, minlength=len(self.classes)).tolist()
-            for side, images in self.sides.items()
-        }
+        return {side: own.counts(len(self.classes)).tolist() for side, own in self.sides.items()}
 
     def fingerprint(self) -> str:
         """Equal for the same images, labels and split, whatever size they were decoded at."""
         summary = hashlib.sha256(repr(self.classes).encode())
         for images in self.without_rehearsed().sides.values():
-            summary.update(repr(images.ids.tolist()).encode() + images.labels.tobytes())
+            summary.update(repr(images.ids.tolist()).encode() + images.targets.tobytes())
             content = images.spread(500).load() if images.digests is None else images.digests
             summary.update(content.tobytes())
         return summary.hexdigest()[:16]

@@ -46,6 +46,7 @@ class ImageData(DataSettings, LightningDataModule):
     shape: Shape | None = None
     rendering: Rendering | None = None
     seen: list[Provenance] = field(default_factory=list)
+    known_tags: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         LightningDataModule.__init__(self)
@@ -101,13 +102,16 @@ class ImageData(DataSettings, LightningDataModule):
         """What a Classifier must know about this data."""
         classes, train = self.splits.classes, self.splits.train
         if len(np.unique(train.labels)) < 2:
-            found = f"only the class '{classes[train.labels[0]]}'" if len(train) else "no images"
+            found = (
+                f"only the class '{train[:1].spelled(classes)[0]}'" if len(train) else "no images"
+            )
             raise UserError(
                 f"Training needs two classes or more, but the training set has {found}."
             )
         rendering = self.splits.rendering or self.rendering or Rendering()
         return rendering.to_blueprint() | {
             "classes": classes,
+            "task": train.task.name,
             "image_shape": train.shape,
             "crop": self.augment.crop_pixels(train.shape),
             "standardize": self.augment.standardize,
@@ -116,7 +120,7 @@ class ImageData(DataSettings, LightningDataModule):
 
     def class_weights(self) -> np.ndarray:
         """Loss weights, with a mean of 1 over the images, so that rare classes are not ignored."""
-        counts = np.array(self.splits.class_counts()["train"])
+        counts = np.bincount(self.splits.train.labels, minlength=len(self.splits.classes))
         if counts.max() < UNBALANCED * counts[counts > 0].min():
             return np.ones(len(counts))
         weights = 1 / np.sqrt(counts.clip(min=1))

@@ -12,11 +12,11 @@ from cnnlab.data.augment import Augment
 from cnnlab.data.images import ImageSet, Splits
 from cnnlab.devices.hardware import Hardware, versions
 from cnnlab.errors import UserError
+from cnnlab.evaluation.corruptions import by_corruption, corruption_mean
 from cnnlab.evaluation.held_out import HeldOut, groups_of
 from cnnlab.evaluation.probe import can_be_judged
 from cnnlab.evaluation.robustness import measure_robustness
-from cnnlab.evaluation.scores import accuracy_and_loss, by_corruption, corruption_mean, score
-from cnnlab.evaluation.suspects import Suspect, count_suspects, dispute, lead_of, rank_suspects
+from cnnlab.evaluation.suspects import Suspect, count_suspects, rank_suspects
 from cnnlab.evaluation.thresholds import outcome
 from cnnlab.evaluation.verdicts import verdicts
 from cnnlab.evaluation.wrong_labels import estimate_wrong_labels
@@ -32,6 +32,7 @@ from cnnlab.runs.metrics import (
     TrainingSummary,
     WithOverlap,
 )
+from cnnlab.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,11 @@ class CrossValidation:
     images: ImageSet
     log_probs: Tensor
     folds: np.ndarray  # From 0.
+    task: Task  # As fitted on these answers.
     temperature: float = 1  # What calibrated the answers.
     left_out: int = 0
     heads: list[nn.Module] = field(default_factory=list)  # By fold, where only the head differs.
+    unfitted: Tensor | None = None  # The answers with only the temperature.
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,10 @@ class Evaluation:
     cv: CrossValidation | None = None
     held_out: HeldOut | None = None
     thresholds: list[Threshold] = field(default_factory=list)  # Not yet tried on the test set.
+
+    @property
+    def explained_task(self) -> Task:
+        return self.cv.task if self.cv else self.ensemble.task
 
     def explained(self) -> "Evaluation":
         """With the images that the report explains as its test set."""
@@ -80,23 +87,25 @@ class Evaluation:
     def rank_suspects(self) -> list[Suspect]:
         splits = self.splits
         if self.disputes and not self.cv:
-            return rank_suspects(list(splits.sides.values()), *self.disputes[:2])
+            return rank_suspects(
+                list(splits.sides.values()), self.disputes[0], self.disputes[1], splits.classes
+            )
         judged = [] if self.val is None else [(splits.val, self.val)]
         if self.cv:
             judged = [(self.cv.images, self.cv.log_probs)]
         if splits.test_was_given or not self.cv:
             judged.append((splits.test, self.test.final))
         sets, log_probs = zip(*judged, strict=True)
-        labels = torch.from_numpy(np.concatenate([images.labels for images in sets]))
-        suggested, scores = dispute(torch.cat(log_probs), labels)
+        targets = torch.from_numpy(np.concatenate([images.targets for images in sets]))
+        rivals, scores, _ = splits.task.dispute(splits.task.logits(torch.cat(log_probs)), targets)
         if self.cv:  # A class with a single fold is unknown to the model that judged it.
             known = can_be_judged(self.cv.images.labels, self.cv.folds)
             scores[: len(known)] *= torch.from_numpy(known)
-        return rank_suspects(list(sets), suggested, scores)
+        return rank_suspects(list(sets), rivals, scores, splits.classes)
 
     def count_wrong_labels(self) -> dict[str, Any]:
         """The keys of `Suspects` that estimate them. The test labels take no part."""
-        if not self.held_out or len(self.splits.classes) < 2:
+        if not self.held_out:
             return {}
         train, val = self.splits.train, self.splits.val
         total = len(train) + len(val)
@@ -104,9 +113,9 @@ class Evaluation:
             scores, leads = (column[:total] for column in self.disputes[1:])
             groups = groups_of([train, val])
         else:
-            log_probs, groups = self.held_out.log_probs, self.held_out.groups
-            scores = dispute(log_probs, torch.from_numpy(self.held_out.labels))[1]
-            leads = lead_of(log_probs)
+            task, groups = self.held_out.task, self.held_out.groups
+            logits = task.logits(self.held_out.log_probs)
+            _, scores, leads = task.dispute(logits, torch.from_numpy(self.held_out.targets))
         if not (wrong := estimate_wrong_labels(scores.numpy(), leads.numpy(), groups)):
             return {"estimated": 0, "estimated_among": total}
         return {
@@ -127,6 +136,7 @@ def describe_data(splits: Splits) -> DataSummary:
         notes=splits.notes,
         caveats=splits.caveats,
         skipped=splits.skipped,
+        task=splits.task.name,
     )
 
 
@@ -141,7 +151,7 @@ def assess(evaluation: Evaluation, hardware: Hardware, with_robustness: bool) ->
     if with_robustness:
         robustness = measure_robustness(ensemble, headline.splits.test, hardware)
     if evaluation.val is not None and len(val):
-        val_scores = accuracy_and_loss(evaluation.val, torch.from_numpy(val.labels))
+        val_scores = _briefly(ensemble.task.score(evaluation.val, val.targets, ensemble.classes))
     cv = test = _cv_scores(evaluation.cv, evaluation.splits.classes) if evaluation.cv else None
     if not test or len(evaluation.splits.test):
         test = replace(_test_scores(headline), with_overlap=_with_overlap(evaluation))
@@ -168,11 +178,17 @@ def assess(evaluation: Evaluation, hardware: Hardware, with_robustness: bool) ->
     return replace(metrics, verdicts=verdicts(metrics))
 
 
+def _briefly(scores: Scores) -> dict[str, float]:
+    headline = scores.headline
+    return {"accuracy": scores.accuracy, "loss": scores.loss, headline.key: headline.value}
+
+
 def _test_scores(evaluation: Evaluation) -> Scores:
     test, (plain, final) = evaluation.splits.test, evaluation.test
-    scores = score(final, torch.from_numpy(test.labels), evaluation.splits.classes, test.groups)
+    task = evaluation.ensemble.task
+    scores = task.score(final, test.targets, evaluation.splits.classes, test.groups)
     if evaluation.ensemble.uses_tta:
-        scores.accuracy_without_tta = float((plain.argmax(1).numpy() == test.labels).mean())
+        scores.accuracy_without_tta = task.accuracy(plain, test.targets)
     if test.corruptions is not None:
         scores.corruptions = by_corruption(final.argmax(1).numpy() == test.labels, test.corruptions)
         scores.corruption_mean = corruption_mean(scores.corruptions)
@@ -180,13 +196,13 @@ def _test_scores(evaluation: Evaluation) -> Scores:
 
 
 def _tried_on_test(evaluation: Evaluation) -> list[Threshold]:
-    answers = evaluation.test.final, evaluation.splits.test.labels, evaluation.splits.classes
+    answers = evaluation.test.final, evaluation.splits.test.targets, evaluation.splits.classes
     return [{**each, "test": outcome(each, *answers)} for each in evaluation.thresholds]
 
 
 def _cv_scores(cv: CrossValidation, classes: list[str]) -> Scores:
-    scores = score(cv.log_probs, torch.from_numpy(cv.images.labels), classes, cv.images.groups)
-    hits = cv.log_probs.argmax(1).numpy() == cv.images.labels
+    scores = cv.task.score(cv.log_probs, cv.images.targets, classes, cv.images.groups)
+    hits = cv.task.hits(cv.task.answers(cv.log_probs), cv.images.targets)
     by_fold = (np.bincount(cv.folds, hits) / np.bincount(cv.folds)).tolist()
     return replace(scores, folds=len(by_fold), fold_accuracies=by_fold, left_out=cv.left_out)
 
@@ -195,5 +211,5 @@ def _with_overlap(evaluation: Evaluation) -> WithOverlap | None:
     overlap, test = evaluation.splits.overlapping, evaluation.splits.test
     if not overlap.any():
         return None
-    hits = evaluation.test.final.argmax(1).numpy() == test.labels
-    return {"accuracy": float(hits.mean()), "images": len(test), "overlapping": int(overlap.sum())}
+    accuracy = evaluation.ensemble.task.accuracy(evaluation.test.final, test.targets)
+    return {"accuracy": accuracy, "images": len(test), "overlapping": int(overlap.sum())}

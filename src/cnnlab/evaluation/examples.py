@@ -10,27 +10,28 @@ from cnnlab.data.augment import Augment
 from cnnlab.data.images import ImageSet, Splits, to_bytes
 from cnnlab.evaluation.assessment import Evaluation
 from cnnlab.evaluation.suspects import Suspect
-from cnnlab.report.gallery import ON_VIEW, Dispute, Gallery, Tile, take_turns
+from cnnlab.report.gallery import ON_VIEW, Answer, Dispute, Gallery, Tile, take_turns
 from cnnlab.runs.metrics import Suspects
+from cnnlab.tasks.task import Task
 
 _MOST_CLASSES_SAMPLED = 30
 _MOST_LISTED = 10_000  # Of each: mistakes, disputed labels and conflicting copies.
 _MOST_RIGHT = 120  # Or one of each class.
-_ANSWERS = 3
+_RUNNERS_UP, _MOST_SHARES = 2, 12
 
 
 class _Shelf:
     """Hands out one tile for each image, with the answers that a model gave it unseen."""
 
     def __init__(self, splits: Splits) -> None:
-        self.classes = splits.classes
+        self.classes, self._task = splits.classes, splits.task
         self._tiles: dict[str, Tile] = {}
         self._places = {
             name: (side, images, position)
             for side, images in splits.sides.items()
             for position, name in enumerate(images.ids)
         }
-        self._answers: dict[str, tuple[list[float], list[int]]] = {}
+        self._answers: dict[str, tuple[str, float, list[float], list[int]]] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._places
@@ -38,33 +39,43 @@ class _Shelf:
     def __getitem__(self, name: str) -> Tile:
         if name not in self._tiles:
             side, images, position = self._places[name]
-            answers = zip(*self._answers.get(name, ([], [])), strict=True)
+            label = self._task.spell(images.targets[[position]], self.classes)[0]
             self._tiles[name] = Tile(
                 images.pixels[images.rows[position]],
-                self.classes[images.labels[position]],
+                label,
                 name,
                 side,
                 None if images.files is None else images.files[position],
-                [(self.classes[number], share) for share, number in answers if share],
+                self._task.names_in(label),
+                self._answer(*self._answers[name]) if name in self._answers else None,
             )
         return self._tiles[name]
 
     def take(self, images: ImageSet) -> list[Tile]:
         return [self[name] for name in images.ids]
 
-    def add_answers(self, images: ImageSet, log_probs: Tensor) -> None:
-        top = log_probs.topk(min(_ANSWERS, len(self.classes)))
-        answers = zip(top.values.exp().tolist(), top.indices.tolist(), strict=True)
-        self._answers.update(zip(images.ids, answers, strict=True))
+    def add_answers(self, images: ImageSet, log_probs: Tensor, task: Task) -> None:
+        answers, top = task.answers(log_probs), log_probs.topk(min(_MOST_SHARES, len(self.classes)))
+        columns = (
+            task.spell(answers, self.classes),
+            task.confidence(log_probs.exp().numpy(), answers).tolist(),
+            top.values.exp().tolist(),
+            top.indices.tolist(),
+        )
+        self._answers.update(zip(images.ids, zip(*columns, strict=True), strict=True))
+
+    def _answer(self, label: str, confidence: float, shares: list[float], of: list[int]) -> Answer:
+        said = self._task.names_in(label)
+        ranked = [(self.classes[n], share) for share, n in zip(shares, of, strict=True) if share]
+        return Answer(label, said, confidence, ranked[: len(said) + _RUNNERS_UP])
 
 
 def data_gallery(splits: Splits, augment: Augment | None, shelf: _Shelf | None = None) -> Gallery:
     """Samples of each class and corruption, conflicting copies, and a training batch."""
     images, shelf = splits.train if len(splits.train) else splits.test, shelf or _Shelf(splits)
     gallery = Gallery()
-    for number in np.unique(images.labels)[:_MOST_CLASSES_SAMPLED]:
-        sample = images[images.labels == number].spread(10)
-        gallery.classes[splits.classes[number]] = shelf.take(sample)
+    for number in np.flatnonzero(images.counts(0))[:_MOST_CLASSES_SAMPLED]:
+        gallery.classes[splits.classes[number]] = shelf.take(images.of_class(number).spread(10))
     if images.corruptions is not None:
         for name in dict.fromkeys(images.corruptions):
             gallery.corruptions[name] = shelf.take(images[images.corruptions == name][:10])
@@ -83,16 +94,17 @@ def scored_gallery(evaluation: Evaluation, ranked: list[Suspect], found: Suspect
     splits, cv, explained = evaluation.splits, evaluation.cv, evaluation.explained()
     shelf = _Shelf(splits)
     if evaluation.val is not None:
-        shelf.add_answers(splits.val, evaluation.val)
-    shelf.add_answers(splits.test, evaluation.test.final)
+        shelf.add_answers(splits.val, evaluation.val, evaluation.ensemble.task)
+    shelf.add_answers(splits.test, evaluation.test.final, evaluation.ensemble.task)
     if cv:
-        shelf.add_answers(cv.images, cv.log_probs)
+        shelf.add_answers(cv.images, cv.log_probs, cv.task)
     gallery = data_gallery(splits, evaluation.augment, shelf)
 
-    images = explained.splits.test
-    confidence, predicted = (column.numpy() for column in explained.test.final.max(1))
-    surest = np.argsort(-confidence, kind="stable")
-    is_right, cells = predicted == images.labels, images.labels * len(shelf.classes) + predicted
+    images, task = explained.splits.test, evaluation.explained_task
+    answers, probabilities = task.answers(explained.test.final), explained.test.final.exp().numpy()
+    surest = np.argsort(-task.confidence(probabilities, answers), kind="stable")
+    is_right = task.hits(answers, images.targets)
+    cells = images.spelled(shelf.classes) + "\n" + task.spell(answers, shelf.classes)
     wrong, right = surest[~is_right[surest]], surest[is_right[surest]][::-1]
     most_right = max(_MOST_RIGHT, len(shelf.classes))
     gallery.mistakes = shelf.take(images[_fair_share(wrong, cells, _MOST_LISTED)])
@@ -105,7 +117,7 @@ def scored_gallery(evaluation: Evaluation, ranked: list[Suspect], found: Suspect
     gallery.disputed = len(disputed)
     for rank, suspect in enumerate(disputed[:_MOST_LISTED], 1):
         tile = shelf[suspect.images.ids[suspect.position]]
-        tile.dispute = Dispute(shelf.classes[suspect.suggested], rank)
+        tile.dispute = Dispute(suspect.suggested, shelf.classes[suspect.rival], rank)
         gallery.suspects.append(tile)
     if cv:
         folds = dict(zip(cv.images.ids, cv.folds.tolist(), strict=True))
@@ -131,5 +143,5 @@ def _batch(sample: ImageSet, augment: Augment, classes: list[str]) -> list[Tile]
     if augment.standardize:  # Shown with two deviations to either side of grey.
         centred = batch - batch.mean((1, 2, 3), keepdim=True)
         batch = 0.5 + centred / (4 * centred.std((1, 2, 3), keepdim=True) + 1e-6)
-    rows = zip(to_bytes(batch).numpy(), sample.labels, sample.ids, strict=True)
-    return [Tile(pixels, classes[label], name) for pixels, label, name in rows]
+    rows = zip(to_bytes(batch).numpy(), sample.spelled(classes), sample.ids, strict=True)
+    return [Tile(pixels, label, name) for pixels, label, name in rows]

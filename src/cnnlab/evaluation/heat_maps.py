@@ -24,7 +24,7 @@ def add_heat_maps(
 ) -> None:
     """The time is this thread's, so a busy machine draws as many as an idle one."""
     deadline = time.thread_time() + seconds
-    tiles = [tile for tile in gallery.in_turn() if tile.side and tile.picture]
+    tiles = [tile for tile in gallery.in_turn() if tile.side and tile.picture and tile.about]
     grad_cam, size = GradCam(model.cpu().requires_grad_(False)), _batch_size(model)
     numbers = {name: number for number, name in enumerate(model.blueprint.classes)}
     gallery.has_fold_maps = bool(fold_heads)
@@ -33,7 +33,7 @@ def add_heat_maps(
         batch = tiles[done : done + (size if done else 1)]  # The first pass finds the layer.
         images = to_unit_range(torch.from_numpy(np.stack([tile.pixels for tile in batch])))
         with _heads_of(batch, model, fold_heads):
-            maps = grad_cam(images, torch.tensor([numbers[tile.answer] for tile in batch]))
+            maps = grad_cam(images, torch.tensor([numbers[tile.about] for tile in batch]))
         if maps is None:
             return
         for tile, heat in zip(batch, _coarse(maps, model.blueprint.crop), strict=True):

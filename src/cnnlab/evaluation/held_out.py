@@ -8,31 +8,34 @@ import torch
 from torch import Tensor
 
 from cnnlab.data.images import ImageSet
+from cnnlab.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class HeldOut:
     """What thresholds and advice rest on."""
 
-    labels: np.ndarray
+    task: Task
+    targets: np.ndarray
     groups: np.ndarray  # Images that are not independent share a number.
     log_probs: Tensor
     source: str
 
     @classmethod
     def of(cls, **parts: tuple[ImageSet, Tensor]) -> "HeldOut":
-        """From images and their answers, by the name of their source."""
+        """From images and their answers, by the name of their source. It fits its task."""
         sets, answers = zip(*parts.values(), strict=True)
-        labels = np.concatenate([images.labels for images in sets])
+        targets = np.concatenate([images.targets for images in sets])
         names = [name.replace("_", "-") for name, (images, _) in parts.items() if len(images)]
-        return cls(labels, groups_of(sets), torch.cat(answers), " and ".join(names))
+        task, log_probs = sets[0].task.fitted(torch.cat(answers), targets)
+        return cls(task, targets, groups_of(sets), log_probs, " and ".join(names))
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.targets)
 
     @property
     def hits(self) -> np.ndarray:
-        return self.log_probs.argmax(1).numpy() == self.labels
+        return self.task.hits(self.task.answers(self.log_probs), self.targets)
 
 
 def groups_of(sets: Sequence[ImageSet]) -> np.ndarray:

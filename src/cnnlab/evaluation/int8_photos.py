@@ -1,11 +1,7 @@
 """The images on which `export int8=true` calibrates, and those on which it measures the loss."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-import numpy as np
-
-from cnnlab.classes import match_classes
 from cnnlab.config.schema import TrainConfig
 from cnnlab.data.build import build_data
 from cnnlab.data.folds import for_final
@@ -20,11 +16,7 @@ def photos_for_int8(config: TrainConfig, checkpoints: Sequence[Checkpoint]) -> P
     """`config` is the first run's. The test set takes no part."""
     splits, classes = build_data(config, checkpoints).splits, checkpoints[0].blueprint.classes
     splits = for_final(splits) if config.final else splits
-    numbers = np.array(match_classes(splits.classes, classes))
-    train, val = (
-        replace(side, labels=numbers[side.labels])[numbers[side.labels] >= 0]
-        for side in (splits.train, splits.val)
-    )
+    train, val = (side.among(splits.classes, classes) for side in (splits.train, splits.val))
     if not len(train):
         raise UserError(
             f"int8 needs training images of the checkpoint's classes ({listing(classes, 8)}), and"
@@ -32,4 +24,4 @@ def photos_for_int8(config: TrainConfig, checkpoints: Sequence[Checkpoint]) -> P
         )
     measured = (val if len(val) else train).spread(_MEASURED)
     side = "validation" if len(val) else "training"
-    return Photos(train.spread(_CALIBRATION).load(), measured.load(), measured.labels, side)
+    return Photos(train.spread(_CALIBRATION).load(), measured.load(), measured.targets, side)

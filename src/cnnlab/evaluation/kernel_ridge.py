@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from cnnlab.data.features import FeatureSet
 from cnnlab.data.split import deal_folds
 from cnnlab.errors import UserError
-from cnnlab.evaluation.calibration import fit_temperature
-from cnnlab.evaluation.probe import FOLDS, MOST_FITTED, can_be_judged, emphasis_of
+from cnnlab.evaluation.probe import FOLDS, MOST_FITTED, can_be_judged, to_fit
 from cnnlab.models.kernel_head import FeatureBlock, KernelHead, similarity
+from cnnlab.tasks.task import Task
 
 MOST_LANDMARKS = 5000  # More photos still count, through their similarities to these.
 _PENALTIES = (0.03, 0.2, 1.0)  # The first suits clean labels, and the others noisy ones.
@@ -33,10 +32,9 @@ def fit_kernel_head(head: KernelHead, train: FeatureSet) -> Tensor:
     # Each class's first photos come first, so that a rare class keeps its landmarks.
     order = order[np.argsort(rank_in_class(train.labels[order]) >= 5, kind="stable")]
     fitted, rest = train[order[:MOST_FITTED]], train[order[MOST_FITTED:]]
-    labels, count = torch.from_numpy(fitted.labels), min(len(fitted), MOST_LANDMARKS)
+    task, count = train.task, min(len(fitted), MOST_LANDMARKS)
     folds = deal_folds(fitted.labels, FOLDS, 0, fitted.groups)
-    targets = functional.one_hot(labels, head.out_features).float()
-    emphasis = emphasis_of(labels)
+    labels, targets, emphasis = to_fit(fitted, head.out_features)
 
     features = torch.from_numpy(fitted.load(slice(count)))
     head.centre, head.scale = scaling(features[:, head.direct :], head.blocks)
@@ -54,6 +52,7 @@ def fit_kernel_head(head: KernelHead, train: FeatureSet) -> Tensor:
     penalty = _choose_penalty(
         lambda each: _solve(kernel[few, few], targets[few], each / emphasis[few], folds[few]),
         labels[few],
+        task,
     )
     if count == len(fitted):
         weight, held_out = _solve(kernel, targets, penalty / emphasis, folds)
@@ -64,7 +63,7 @@ def fit_kernel_head(head: KernelHead, train: FeatureSet) -> Tensor:
 
     judged = torch.from_numpy(can_be_judged(fitted.labels, folds))
     judged |= ~judged.any()
-    temperature = min(fit_temperature(held_out[judged], labels[judged]), 0.25)
+    temperature = min(task.fit_temperature(held_out[judged], labels[judged]), 0.25)
     head.set_landmarks(
         points, labels[:count], weight / temperature, _BIAS * weight.sum(0) / temperature
     )
@@ -72,20 +71,21 @@ def fit_kernel_head(head: KernelHead, train: FeatureSet) -> Tensor:
     return answers[np.argsort(order)] / temperature
 
 
-def held_out_from_products(gram: Tensor, labels: Tensor, classes: int, folds: np.ndarray) -> Tensor:
+def held_out_from_products(gram: Tensor, photos: FeatureSet, classes: int) -> Tensor:
     """The out-of-fold answers for standardised features, from their products with each other."""
     kernel = similarity(gram, gram.diagonal(), gram.diagonal()) + _BIAS
-    targets = functional.one_hot(labels, classes).float()
-    return _solve(kernel, targets, _PENALTIES[0] / emphasis_of(labels), folds).held_out
+    _, targets, emphasis = to_fit(photos, classes)
+    folds = deal_folds(photos.labels, FOLDS, 0, photos.groups)
+    return _solve(kernel, targets, _PENALTIES[0] / emphasis, folds).held_out
 
 
 def answers_from_products(
-    gram: Tensor, labels: Tensor, classes: int, fitted: np.ndarray, scored: np.ndarray
+    gram: Tensor, photos: FeatureSet, classes: int, fitted: np.ndarray, scored: np.ndarray
 ) -> Tensor:
     """The answers for the `scored` photos of a fit on the `fitted` ones. Both are masks."""
     kernel = similarity(gram[:, fitted], gram.diagonal(), gram.diagonal()[fitted]) + _BIAS
-    system = kernel[fitted] + (_PENALTIES[0] / emphasis_of(labels[fitted])).diag()
-    targets = functional.one_hot(labels[fitted], classes).float()
+    _, targets, emphasis = to_fit(photos[fitted], classes)
+    system = kernel[fitted] + (_PENALTIES[0] / emphasis).diag()
     return kernel[scored] @ torch.linalg.solve(system, targets)
 
 
@@ -152,9 +152,9 @@ def _solve_on_landmarks(
     return Solution(weight, held_out)
 
 
-def _choose_penalty(fit: Callable[[float], Solution], labels: Tensor) -> float:
+def _choose_penalty(fit: Callable[[float], Solution], labels: Tensor, task: Task) -> float:
     """The first, unless a stronger one is right more often by more than a standard error."""
-    hits = [(fit(penalty).held_out.argmax(1) == labels).float() for penalty in _PENALTIES]
+    hits = [task.hits(task.likeliest(fit(each).held_out), labels).float() for each in _PENALTIES]
     leads = [float((each - hits[0]).sum() - (each - hits[0]).norm()) for each in hits]
     return _PENALTIES[int(np.argmax(leads))]
 

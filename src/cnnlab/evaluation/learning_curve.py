@@ -30,18 +30,21 @@ def trace_curve(head: KernelHead, train: FeatureSet, out_of_fold: Tensor) -> Lea
     if len(np.unique(parts)) < 4 or len(sample) > 8 * _LARGEST_PART:
         return None
     points = head.standardize(torch.from_numpy(sample.load()))
-    gram, labels, answers = products(points, points), torch.from_numpy(sample.labels), []
+    gram, task, answers = products(points, points), sample.task, []
     for rounds in _ROUNDS:
         logits = np.empty_like(final)
         for fitted, scored in ((np.isin(parts, a), np.isin(parts, b)) for a, b in rounds):
             logits[scored] = answers_from_products(
-                gram, labels, head.out_features, fitted, scored
+                gram, sample, head.out_features, fitted, scored
             ).numpy()
         answers.append(logits)
     in_a_fold = min(len(train), MOST_FITTED) * (FOLDS - 1) // FOLDS
     return LearningCurve(
         images=[len(sample) // 4, len(sample) // 2, in_a_fold],
-        accuracy=[float((each.argmax(1) == sample.labels).mean()) for each in (*answers, final)],
+        accuracy=[
+            task.accuracy(task.log_probs(torch.from_numpy(each)), sample.targets)
+            for each in (*answers, final)
+        ],
     )
 
 

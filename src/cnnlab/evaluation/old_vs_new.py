@@ -1,6 +1,7 @@
 """Two runs' answers on the photos that neither learnt from, under the newer run's labels."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.sign_test import sign_test
 from cnnlab.spreadsheet import read_csv
+from cnnlab.tasks.naming import task_of
 
 _Paired = tuple[ImageSet, list[str], list[np.ndarray], list[str]]  # Classes, answers, caveats.
 
@@ -29,6 +31,8 @@ _Paired = tuple[ImageSet, list[str], list[np.ndarray], list[str]]  # Classes, an
 def compare_runs(old: RunFolder, new: RunFolder, config: EvaluateConfig) -> Changes:
     """`config` evaluates the new run on its own data."""
     checkpoints = [Checkpoint.open(folder.best) for folder in (old, new)]
+    if len({each.blueprint.task for each in checkpoints}) > 1:
+        raise UserError("One run answers with classes, and the other with tags.")
     seen = [Provenance.from_stored(each.record.provenance) for each in reversed(checkpoints)]
     data = build_data(config, checkpoints[1:], seen=seen)
     assert isinstance(data, Photos)
@@ -39,26 +43,28 @@ def compare_runs(old: RunFolder, new: RunFolder, config: EvaluateConfig) -> Chan
     else:
         images, classes, answers, caveats = _on_unseen(data, checkpoints, config)
         basis = "that neither learnt from"
-    labels = np.array(classes, dtype=object)[images.labels]
-    numbers = match_classes(classes, checkpoints[0].blueprint.classes)
-    is_known = np.array(numbers)[images.labels] >= 0
-    if not is_known.any():
-        raise UserError("The runs have no class in common.")
-    if not is_known.all():
-        right = (answers[1] == labels)[~is_known]
-        caveats.append(
-            f"That leaves out {plural(len(right), 'photo')} of classes that only the new run has"
-            f" ({listing(sorted(set(labels[~is_known])), 5)}), of which it gets"
-            f" {right.sum():,} right."
-        )
-    known = checkpoints[0].blueprint.classes
+    task, labels, known = images.task, images.spelled(classes), checkpoints[0].blueprint.classes
+    numbers = match_classes(classes, known)
     spelled = {known[n]: name for name, n in zip(classes, numbers, strict=True) if n >= 0}
-    before = np.array([spelled.get(name, name) for name in answers[0]], dtype=object)
+    is_new = np.array(numbers) < 0
+    is_known = task.flags(images.targets, len(classes))[:, is_new].sum(1) == 0
+    if not is_known.any():
+        raise UserError(f"The runs have no {task.noun} in common.")
+    if not is_known.all():
+        right, names = (answers[1] == labels)[~is_known], listing(compress(classes, is_new), 5)
+        caveats.append(
+            f"That leaves out {plural(len(right), 'photo')} of {task.name} that only the new run"
+            f" has ({names}), of which it gets {right.sum():,} right."
+        )
+    respelled = (task.label_of(spelled.get(n, n) for n in task.names_in(old)) for old in answers[0])
+    before = np.array(list(respelled), dtype=object)
     changes = Changes(
         old.path.name,
         new.path.name,
         images[is_known],
-        *(column[is_known] for column in (labels, before, answers[1])),
+        labels[is_known],
+        before[is_known],
+        answers[1][is_known],
     )
     return replace(changes, verdicts=[*_verdicts(changes, basis), *caveats])
 
@@ -66,7 +72,9 @@ def compare_runs(old: RunFolder, new: RunFolder, config: EvaluateConfig) -> Chan
 def _on_unseen(data: Photos, checkpoints: list[Checkpoint], config: EvaluateConfig) -> _Paired:
     if not len(data.seen[0].tested):
         raise UserError("The new run learnt from every photo, and the old one has no folds.")
-    splits = unseen_test_set(data, checkpoints[1].blueprint.classes, own=True)
+    splits = unseen_test_set(
+        data, task_of(newer := checkpoints[1].blueprint), newer.classes, own=True
+    )
     if not len(images := splits.test[~splits.overlapping]):
         raise UserError(
             "One of the runs learnt from each of the new run's test photos, or from its original or"
@@ -78,8 +86,8 @@ def _on_unseen(data: Photos, checkpoints: list[Checkpoint], config: EvaluateConf
         rendering = Rendering.shared_by([checkpoint.blueprint])
         store, rows, _ = decode_photos(data.manifest.root, files, model.image_shape, rendering)
         own = replace(images, pixels=store.pixels, rows=np.array([rows[file] for file in files]))
-        best = predict_set(model, own, own_hardware(config.trainer)).final.argmax(1).numpy()
-        answers.append(np.array(model.classes, dtype=object)[best])
+        log_probs = predict_set(model, own, own_hardware(config.trainer)).final
+        answers.append(model.task.spell(model.task.answers(log_probs), model.classes))
     return images, splits.classes, answers, splits.caveats
 
 

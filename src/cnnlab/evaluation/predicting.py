@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from cnnlab.batch import Batch
-from cnnlab.classes import match_classes
 from cnnlab.console import progress_bar
 from cnnlab.data.batches import EvalBatches, Source, eval_batch_size
 from cnnlab.data.features import FeatureSet
@@ -63,7 +62,6 @@ def hits_by_name(
     classifier: PlainClassifier, images: ImageSet, classes: list[str], hardware: Hardware
 ) -> np.ndarray:
     """Whether each image is got right, by a classifier whose classes may not be these."""
-    predicted = predict_set(Ensemble([classifier]), images, hardware).final.argmax(1).numpy()
-    return (
-        predicted == np.array(match_classes(classes, classifier.blueprint.classes))[images.labels]
-    )
+    task, log_probs = classifier.task, predict_set(Ensemble([classifier]), images, hardware).final
+    known = images.relabelled(classes, classifier.blueprint.classes)[0]
+    return task.hits(task.answers(log_probs), known.targets)

@@ -1,6 +1,5 @@
 """Drawing a finished run's report from its stored numbers, its checkpoint and its images."""
 
-import math
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,13 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cnnlab.classes import match_classes
 from cnnlab.config.plain import from_plain, to_plain
 from cnnlab.config.schema import TrainConfig
 from cnnlab.data.augment import Augment
 from cnnlab.data.build import build_augment, build_data
 from cnnlab.data.folds import for_final, pool_of
-from cnnlab.data.images import ImageSet, Splits
+from cnnlab.data.images import Splits
 from cnnlab.data.module import ImageData
 from cnnlab.devices.ranks import own_hardware
 from cnnlab.errors import UserError
@@ -27,6 +25,7 @@ from cnnlab.report.loggers import build_loggers, log_results, start_logging
 from cnnlab.report.page import write_figures, write_report
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder
+from cnnlab.runs.metrics import Scores
 from cnnlab.spreadsheet import read_csv
 
 
@@ -52,7 +51,7 @@ def _redraw(folder: RunFolder, config: TrainConfig) -> None:
     suspects = _suspects(folder.path / "suspect_labels.csv", splits)
     cv = None
     if metrics.cv:
-        cv = _out_of_fold(folder.path / "cv_predictions.csv", splits)
+        cv = _out_of_fold(folder.path / "cv_predictions.csv", splits, metrics.cv)
     elif not metrics.test.with_overlap:
         splits = replace(splits, overlap=None)
     answers = predict_set(ensemble, splits.test, own_hardware(config.trainer))
@@ -76,18 +75,14 @@ def _redraw(folder: RunFolder, config: TrainConfig) -> None:
 def _own_images(data: ImageData, classes: list[str]) -> Splits:
     """The images that the run had, under its own classes. Any that came later are left out."""
     splits = data.splits
-    numbers = np.array(match_classes(splits.classes, classes))
-
-    def is_own(images: ImageSet) -> np.ndarray:
-        known = numbers[images.labels] >= 0
-        return (
-            known
-            if images.digests is None
-            else known & (data.seen[0].sides_of(images.digests) != "")
-        )
-
-    own = {s: replace(i, labels=numbers[i.labels])[is_own(i)] for s, i in splits.sides.items()}
-    overlap = None if splits.overlap is None else splits.overlap[is_own(splits.test)]
+    own, overlap = {}, None
+    for side, images in splits.sides.items():
+        images, is_own = images.relabelled(splits.classes, classes)
+        if images.digests is not None:
+            is_own &= data.seen[0].sides_of(images.digests) != ""
+        own[side] = images[is_own]
+        if side == "test" and splits.overlap is not None:
+            overlap = splits.overlap[is_own]
     return Splits(
         classes,
         own["train"],
@@ -99,28 +94,36 @@ def _own_images(data: ImageData, classes: list[str]) -> Splits:
     )
 
 
-def _out_of_fold(sheet: Path, splits: Splits) -> CrossValidation:
-    """The sheet has only each image's likeliest class."""
+def _out_of_fold(sheet: Path, splits: Splits, scores: Scores) -> CrossValidation:
+    """Of classes, the sheet has only each image's likeliest."""
     rows = {row.get("image"): row for row in read_csv(sheet)}
-    images = pool_of(splits)[0]
+    images, classes = pool_of(splits)[0], splits.classes
     images = images[np.array([each in rows for each in images.ids], bool)]
-    log_probs = torch.full((len(images), len(splits.classes)), -torch.inf)
+    probabilities, columns = np.zeros((len(images), len(classes))), images.task.columns(classes)
     try:
-        for answer, row in zip(log_probs, map(rows.__getitem__, images.ids), strict=True):
-            answer[splits.classes.index(row["predicted"])] = math.log(float(row["confidence"]))
+        for answer, row in zip(probabilities, map(rows.__getitem__, images.ids), strict=True):
+            if columns:
+                answer[:] = [float(row[column]) for column in columns]
+            else:
+                answer[classes.index(row["predicted"])] = float(row["confidence"])
         folds = np.array([int(rows[each]["fold"]) for each in images.ids], np.int64)
     except (KeyError, ValueError) as error:
         raise UserError(f"{sheet} was changed.") from error
-    return CrossValidation(images, log_probs, folds)
+    thresholds = [each.get("threshold", 0.5) for each in scores.per_class.values()]
+    task = replace(images.task, per_tag={"threshold": thresholds})
+    return CrossValidation(images, torch.from_numpy(probabilities).float().log(), folds, task)
 
 
 def _suspects(sheet: Path, splits: Splits) -> list[Suspect]:
     """The user may have worked on the sheet, so rows that no longer fit are passed over."""
     places = {i: (images, n) for images in splits.sides.values() for n, i in enumerate(images.ids)}
-    ranked = []
+    ranked, names_in = [], splits.task.names_in
     with suppress(OSError, ValueError, AttributeError):
         for row in read_csv(sheet):
-            with suppress(KeyError, ValueError):
-                suggested = splits.classes.index(row["suggested"])
-                ranked.append(Suspect(*places[row["image"]], suggested, float(row["score"])))
+            with suppress(KeyError, ValueError, IndexError):
+                own, other = (set(names_in(row[key])) for key in ("label", "suggested"))
+                rival = splits.classes.index([*(other - own), *(own - other)][0])
+                ranked.append(
+                    Suspect(*places[row["image"]], rival, float(row["score"]), row["suggested"])
+                )
     return ranked

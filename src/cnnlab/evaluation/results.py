@@ -34,17 +34,17 @@ def write_results(
 ) -> None:
     """`clock` gives the run's total time, which includes drawing the report's pictures."""
     listed, classes, val = evaluation.as_listed(), evaluation.splits.classes, evaluation.splits.val
-    overlap = listed.splits.overlapping
+    task, overlap = evaluation.ensemble.task, listed.splits.overlapping
     more = {"overlap": overlap.astype(int).tolist()} if overlap.any() else {}
     if len(test := listed.splits.test):
-        csv_files.write_predictions(folder, "", test, listed.test.final, classes, more)
+        csv_files.write_predictions(folder, "", test, listed.test.final, task, classes, more)
     if cv := evaluation.cv:
         folds = {"fold": cv.folds.tolist()}
-        csv_files.write_predictions(folder, "cv_", cv.images, cv.log_probs, classes, folds)
+        csv_files.write_predictions(folder, "cv_", cv.images, cv.log_probs, cv.task, classes, folds)
     if evaluation.val is not None and len(val):
         is_grouped = val.groups is not None and len(np.unique(val.groups)) < len(val)
         more = {"group": val.group_names()} if is_grouped else {}
-        csv_files.write_predictions(folder, "val_", val, evaluation.val, classes, more)
+        csv_files.write_predictions(folder, "val_", val, evaluation.val, task, classes, more)
     suspects = evaluation.rank_suspects()
     csv_files.write_suspects(folder, suspects, classes)
 

@@ -44,7 +44,7 @@ def measure_robustness(ensemble: Ensemble, test: ImageSet, hardware: Hardware) -
     def accuracy(spoil: Spoiler, strength: float) -> float:
         torch.manual_seed(0)
         predictions = predict_set(ensemble, images, hardware, lambda batch: spoil(batch, strength))
-        return float((predictions.final.argmax(1).numpy() == images.labels).mean())
+        return ensemble.task.accuracy(predictions.final, images.targets)
 
     spoiled: dict[str, Effect] = {
         name: {"unit": unit, "strengths": levels, "accuracy": [accuracy(spoil, s) for s in levels]}

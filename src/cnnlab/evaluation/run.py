@@ -31,7 +31,9 @@ def _evaluate(config: EvaluateConfig, folder: RunFolder, started: float) -> None
     hardware, checkpoints = own_hardware(config.trainer), open_checkpoints(config.checkpoint)
     loggers = build_loggers(config.logger, folder)
     ensemble = open_ensemble(checkpoints, config.trust, config.tta)
-    splits = unseen_test_set(build_data(config, checkpoints), ensemble.classes, config.own_test_set)
+    splits = unseen_test_set(
+        build_data(config, checkpoints), ensemble.task, ensemble.classes, config.own_test_set
+    )
     listed = splits if splits.lists_overlap else splits.without_overlap()
     print_data(describe_data(listed))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from cnnlab.data.images import ImageSet
@@ -14,28 +15,19 @@ _CONFIDENT = 0.95
 class Suspect(NamedTuple):
     images: ImageSet
     position: int
-    suggested: int
+    rival: int  # The class that speaks most against its label.
     score: float
+    suggested: str  # A label.
 
 
-def dispute(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """The likeliest other class, and a score that passes 0.5 where it beats the label."""
-    probabilities = logits.softmax(1)
-    own = probabilities.gather(1, labels[:, None])[:, 0]
-    rival, suggested = probabilities.scatter(1, labels[:, None], -1).max(1)
-    return suggested, (1 + rival - own) / 2
-
-
-def lead_of(logits: Tensor) -> Tensor:
-    """How far the judge's answer is ahead of its runner-up, whatever the label."""
-    top = logits.topk(min(2, logits.shape[1])).values
-    return top[:, 0] - top[:, -1]
-
-
-def rank_suspects(judged: list[ImageSet], suggested: Tensor, scores: Tensor) -> list[Suspect]:
+def rank_suspects(
+    judged: list[ImageSet], rivals: Tensor, scores: Tensor, classes: list[str]
+) -> list[Suspect]:
     """The images of these sets, the most suspicious first."""
     places = [(images, position) for images in judged for position in range(len(images))]
-    rows = zip(places, suggested.tolist(), scores.tolist(), strict=True)
+    task, targets = judged[0].task, np.concatenate([images.targets for images in judged])
+    suggested = task.spell(task.suggest(targets, rivals.numpy()), classes)
+    rows = zip(places, rivals.tolist(), scores.tolist(), suggested, strict=True)
     return sorted((Suspect(*place, *rest) for place, *rest in rows), key=lambda s: -s.score)
 
 

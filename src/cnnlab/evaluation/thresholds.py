@@ -10,58 +10,55 @@ from torch import Tensor
 from cnnlab.classes import match_classes
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.setting import as_list
-from cnnlab.errors import UserError, unknown
+from cnnlab.data.labelled import task_for
+from cnnlab.errors import unknown
 from cnnlab.evaluation.held_out import HeldOut
-from cnnlab.inference.decision import evidence
 from cnnlab.runs.metrics import Outcome, Threshold
+from cnnlab.tasks.classes import evidence
+from cnnlab.tasks.task import Task
 
-_USUAL_PRECISIONS = (0.95, 0.99)
-_STORED = ("positive", "value", "goal", "target", "chosen_on")
 
-
-def positive_classes(config: TrainConfig, classes: list[str]) -> list[str]:
-    """Those of `positive=`, as the data spells them."""
+def to_find(config: TrainConfig, task: Task, classes: list[str]) -> list[list[str]]:
+    """The positive classes of each threshold that the user asks for, as the data spells them."""
+    if not (config.min_recall or config.min_precision):
+        return []
     typed = list(dict.fromkeys(map(str, as_list(config.positive))))
     numbers = match_classes(typed, classes)
     if -1 in numbers:
-        raise unknown("class", typed[numbers.index(-1)], classes)
-    if len(numbers) == len(classes):
-        raise UserError("positive= names every class, which leaves nothing to tell them from.")
-    return [classes[number] for number in numbers]
+        raise unknown(task.noun, typed[numbers.index(-1)], classes)
+    return task.to_find([classes[number] for number in numbers], classes)
 
 
 def choose_thresholds(
     config: TrainConfig, held_out: HeldOut, classes: list[str]
 ) -> list[Threshold]:
-    """The one that the user asked for, if any, and then the usual ones."""
-    wanted: list[tuple[list[str], str, float]] = [([], "precision", p) for p in _USUAL_PRECISIONS]
-    if target := config.min_recall or config.min_precision:
-        goal = "recall" if config.min_recall else "precision"
-        own = (positive_classes(config, classes), goal, target)
-        wanted = [own, *(each for each in wanted if each != own)]
-    chosen: list[Threshold] = []
-    for positive, goal, share in wanted if len(held_out) else []:
-        scores, is_hit = _scores_and_hits(held_out.log_probs, held_out.labels, classes, positive)
-        value = (_for_recall if goal == "recall" else _for_precision)(scores, is_hit, share)
+    """Those that the user asked for, and then the usual ones."""
+    goal = "recall" if config.min_recall else "precision"
+    target, task = config.min_recall or config.min_precision or 0, held_out.task
+    asked = [(positive, goal, target) for positive in to_find(config, task, classes)]
+    usual = [([], "precision", each) for each in task.usual_precisions]  # type: ignore[var-annotated]
+    answers, chosen = (held_out.log_probs, held_out.targets, classes), list[Threshold]()
+    for positive, goal, share in (
+        asked + [u for u in usual if u not in asked] if len(held_out) else []
+    ):
+        scores, is_hit = _scores_and_hits(*answers, positive)
         threshold = Threshold(
             positive=positive,
             goal=goal,
             target=share,
-            is_stored=bool(target) and not chosen,
+            is_stored=len(chosen) < len(asked),
             chosen_on=held_out.source,
-            value=value,
+            value=(_for_recall if goal == "recall" else _for_precision)(scores, is_hit, share),
             held_out=None,
             test=None,
         )
-        threshold["held_out"] = outcome(threshold, held_out.log_probs, held_out.labels, classes)
+        threshold["held_out"] = outcome(threshold, *answers)
         chosen.append(threshold)
     return chosen
 
 
-def to_store(thresholds: list[Threshold]) -> dict[str, Any] | None:
-    """What the checkpoint keeps."""
-    asked = (each for each in thresholds if each["is_stored"] and each["value"] is not None)
-    return next(({key: dict(each)[key] for key in _STORED} for each in asked), None)
+def to_store(thresholds: list[Threshold]) -> list[Threshold]:
+    return [each for each in thresholds if each["is_stored"] and each["value"] is not None]
 
 
 def from_stored(stored: Mapping[str, Any] | None) -> list[Threshold]:
@@ -102,7 +99,10 @@ def _scores_and_hits(
     """What the threshold is set on, and whether each image ought to pass it."""
     probabilities = log_probs.exp().numpy()
     is_positive = np.array([name in positive for name in classes])
-    is_hit = is_positive[labels] if positive else probabilities.argmax(1) == labels
+    if positive:
+        is_hit = task_for(labels).flags(labels, len(classes))[:, is_positive].sum(1) > 0
+    else:
+        is_hit = probabilities.argmax(1) == labels
     return evidence(probabilities, is_positive).astype(float), is_hit
 
 

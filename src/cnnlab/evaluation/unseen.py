@@ -1,6 +1,7 @@
 """Which images a checkpoint may honestly be scored on."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from cnnlab.data.photos.module import Photos
 from cnnlab.data.photos.provenance import Provenance
 from cnnlab.data.photos.sides import loosen_if_unsplittable
 from cnnlab.errors import UserError, listing, plural
+from cnnlab.tasks.task import Task
 
 
-def unseen_test_set(data: ImageData, classes: list[str], own: bool) -> Splits:
+def unseen_test_set(data: ImageData, task: Task, classes: list[str], own: bool) -> Splits:
     """The data as a test set only, labelled with the `classes` of the checkpoints in `data.seen`.
 
     `own` asks for the first checkpoint's own test photos, whatever has been added to their folder.
@@ -23,23 +25,33 @@ def unseen_test_set(data: ImageData, classes: list[str], own: bool) -> Splits:
     else:
         splits = replace(data.splits, notes=[])
     images, notes = splits.test, splits.notes
-    labels = np.array(match_classes(splits.classes, classes))[images.labels]
-    if not (is_known := labels >= 0).any():
+    if images.task.name != task.name:
+        raise UserError(
+            f"The checkpoint answers with {task.name}, but the data has {images.task.name}."
+        )
+    known, is_known = images.relabelled(splits.classes, classes)
+    if not is_known.any():
         raise UserError(
             f"The data's classes ({listing(splits.classes, 8)}) are not the checkpoint's"
             f" ({listing(classes, 8)}). Classes are matched by name."
         )
+    left_out = images[~is_known]
     foreign = [
-        {"file": image, "reason": f"the checkpoint has no class {splits.classes[label]}"}
-        for image, label in zip(images.ids[~is_known], images.labels[~is_known], strict=True)
+        {"file": image, "reason": f"the checkpoint has no class {label}"}
+        for image, label in zip(left_out.ids, left_out.spelled(splits.classes), strict=True)
     ]
-    if foreign:
-        names = listing(splits.classes[label] for label in np.unique(images.labels[~is_known]))
+    is_new = (np.array(match_classes(splits.classes, classes)) < 0) & (
+        images.counts(len(splits.classes)) > 0
+    )
+    names = listing(compress(splits.classes, is_new))
+    if names and not foreign:
+        notes.append(f"The checkpoint does not know {names}, which the scores pass over.")
+    elif foreign:
         notes.append(
             f"{len(foreign)} images are not scored, as the checkpoint does not know their class:"
             f" {names}."
         )
-    test = replace(images, labels=labels)[is_known]
+    test = known[is_known]
     reviewed = data.manifest.review_caveats(test.ids) if isinstance(data, Photos) else []
     return replace(
         splits,

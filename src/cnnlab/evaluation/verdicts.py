@@ -21,16 +21,17 @@ def verdicts(metrics: Metrics) -> list[str]:
         got = f"In {test.folds} folds, models that had not learnt them got {right} images right."
     sentences = [
         f"{got}{grouped} On more images like these, expect between {low:.1%} and {high:.1%}.",
+        *_on_tags(test),
         *_on_folds(metrics),
         *metrics.caveats,
         *_on_overlap(metrics.test),
         *_on_budget(metrics.budget),
     ]
-    if unscored := [name for name, entry in test.per_class.items() if not entry["support"]]:
+    if unscored := [name for name, entry in test.per_class.items() if entry["f1"] is None]:
         total = len(test.per_class)
         sentences.append(
-            f"The score covers {total - len(unscored):,} of the {total:,} classes. It says nothing"
-            f" of {listing(unscored, 5)}."
+            f"The score covers {total - len(unscored):,} of the {total:,} {metrics.task}. It says"
+            f" nothing of {listing(unscored, 5)}."
         )
     after, before = metrics.source_test, metrics.before and metrics.before.get("source_test")
     if after and before:
@@ -45,11 +46,27 @@ def verdicts(metrics: Metrics) -> list[str]:
             f"That is too little {'' if metrics.cv else 'test '}data to tell apart two models"
             f" that differ by less than about {50 * (high - low):.0f} points."
         )
-    if low <= max(entry["support"] for entry in test.per_class.values()) / count < 1:
+    if (
+        test.confusion_matrix
+        and low <= max(entry["support"] for entry in test.per_class.values()) / count < 1
+    ):
         sentences.append(
             "This is not clearly better than always answering with the commonest class."
         )
-    return sentences + _on_classes(test) + [*map(_on_threshold, _asked_for(metrics))]
+    return (
+        sentences + _on_classes(test, metrics.task) + [*map(_on_threshold, _asked_for(metrics)[:5])]
+    )
+
+
+def _on_tags(test: Scores) -> list[str]:
+    if not test.micro:
+        return []
+    _, mean, (low, high) = test.headline
+    return [
+        "An image counts as right only if every one of its tags is. Tag by tag, the mean average"
+        f" precision is {mean:.1%} (expect {low:.1%} to {high:.1%}), micro F1"
+        f" {test.micro['f1']:.1%} and macro F1 {test.macro['f1']:.1%}."
+    ]
 
 
 def _asked_for(metrics: Metrics) -> list[Threshold]:
@@ -129,7 +146,7 @@ def _on_overlap(test: Scores) -> list[str]:
     ]
 
 
-def _on_classes(test: Scores) -> list[str]:
+def _on_classes(test: Scores, nouns: str) -> list[str]:
     judged = {name: e for name, e in test.per_class.items() if e["support"] >= ENOUGH_TO_JUDGE}
     weak = sorted(
         (name for name, e in judged.items() if e["tier"] == "weak"),
@@ -138,7 +155,7 @@ def _on_classes(test: Scores) -> list[str]:
     sentences = []
     if weak:
         spelled = listing((f"{name} ({judged[name]['recall']:.0%})" for name in weak), 5)
-        sentences.append(f"Weak classes, with under 80% of their images recognised: {spelled}.")
+        sentences.append(f"Weak {nouns}, with under 80% of their images recognised: {spelled}.")
     for pair in test.confused_pairs[:1]:
         if pair["count"] > 1:
             sentences.append(

@@ -6,7 +6,8 @@ import numpy as np
 
 from cnnlab.errors import UserError, check_number, listing
 from cnnlab.inference.card import Card, Threshold
-from cnnlab.inference.decision import NO_ANSWER, decide
+from cnnlab.tasks.classes import NO_ANSWER
+from cnnlab.tasks.naming import task_of
 
 DIVERGED = "The model's answers are not numbers: its training diverged."
 
@@ -14,13 +15,14 @@ DIVERGED = "The model's answers are not numbers: its training diverged."
 @dataclass(frozen=True)
 class Prediction:
     image: str | None  # The path, if it came from a file.
-    predicted: str | None  # A class, "unsure" or "unknown"; None if it could not be read.
+    predicted: str | None  # A class or tags, "unsure" or "unknown"; None if it could not be read.
     confidence: float | None  # Of the best guess.
     probabilities: dict[str, float] = field(default_factory=dict)  # Likeliest first.
     error: str | None = None
     note: str | None = None  # What is doubtful about a picture that could be read.
     best_guess: str | None = None  # The class answered, or the one behind "unsure" or "unknown".
     strangeness: float | None = None  # With `unknown`. Above 1, the answer is "unknown".
+    classes: list[str] = field(default_factory=list)  # Of the best guess: one, or its tags.
 
 
 def apart_from(classes: list[str], word: str) -> str:
@@ -42,7 +44,7 @@ class Rule:
         stored = card.threshold
         is_outranked = stored and not stored["positive"] and min_confidence is not None
         self.threshold, self.unknown = None if is_outranked else stored, unknown
-        self._card, self._least = card, min_confidence or 0
+        self._card, self._task, self._least = card, task_of(card), min_confidence or 0
 
     def answer(self, probabilities: np.ndarray, strangeness: float | None = None) -> Prediction:
         if not np.isfinite(probabilities).all():
@@ -50,15 +52,21 @@ class Rule:
         classes, limit = self._card.classes, self._card.unknown_above
         shares = zip(classes, probabilities.tolist(), strict=True)
         ranked = dict(sorted(shares, key=lambda pair: -pair[1]))
-        number = decide(probabilities[None], classes, self.threshold)[0]
-        predicted = guess = next(iter(ranked)) if number == NO_ANSWER else classes[number]
-        if number == NO_ANSWER or ranked[guess] < self._least:
+        task, row = self._task, probabilities[None]
+        answer = task.decide(row, classes, self.threshold)
+        if is_unsure := (answer == NO_ANSWER).any():
+            answer = task.decide(row)
+        predicted = guess = task.spell(answer, classes)[0]
+        confidence = float(task.confidence(row, answer)[0])
+        if is_unsure or confidence < self._least:
             predicted = apart_from(classes, "unsure")
         ratio = None
         if self.unknown and limit and strangeness is not None:
             ratio = float(strangeness) / limit
             predicted = apart_from(classes, "unknown") if ratio > 1 else predicted
-        return Prediction(None, predicted, ranked[guess], ranked, None, None, guess, ratio)
+        return Prediction(
+            None, predicted, confidence, ranked, None, None, guess, ratio, task.names_in(guess)
+        )
 
 
 def describe_threshold(threshold: Threshold) -> str:

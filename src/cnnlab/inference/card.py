@@ -51,6 +51,8 @@ class Card:
     classes: list[str]
     image_shape: list[int]
     rendering: Rendering
+    task: str = "classes"
+    per_tag: dict[str, list[float]] | None = None  # Each one's `threshold`.
     calibrated: bool | None = None  # The files of 0.2.0 do not say.
     threshold: Threshold | None = None
     threshold_note: str | None = None  # Why one that was stored does not apply.

@@ -11,7 +11,7 @@ Line = tuple[str, str]  # A heading, and what it says.
 
 def describe(card: Card) -> Iterator[Line]:
     height, width, channels = card.image_shape
-    yield "Classes", f"{len(card.classes):,}: {', '.join(card.classes)}"
+    yield card.task.capitalize(), f"{len(card.classes):,}: {', '.join(card.classes)}"
     fit = "padded" if card.rendering.fit == "pad" else "resized"
     yield "Input", f"{'grey' if channels == 1 else 'colour'}, {fit} to {width}x{height}"
     if span := card.rendering.intensity_range:
@@ -32,6 +32,9 @@ def describe(card: Card) -> Iterator[Line]:
         yield "Confidence", "calibrated" if card.calibrated else "not calibrated"
     if card.threshold:
         yield "Threshold", f"{describe_threshold(card.threshold)}; the score is without it"
+    if card.per_tag:
+        each = zip(card.classes, card.per_tag["threshold"], strict=True)
+        yield "Thresholds", listing(f"{tag} {value:.2f}" for tag, value in each)
     if card.threshold_note:
         yield "Threshold", card.threshold_note
     yield "unknown=true", "available" if card.unknown_above else "not available"
@@ -43,11 +46,12 @@ def _of_member(member: Member) -> Iterator[Line]:
     if not (summary := member["summary"]):
         yield "Score", "not recorded, nor its weak classes, date or version"
         return
-    low, high = summary["accuracy_interval"]
+    usual = "accuracy", summary["accuracy"], summary["accuracy_interval"]
+    measure, score, (low, high) = summary.get("headline", usual)
     images = plural(summary["images"], f"{summary['scored_on']} image")
     yield (
         "Score",
-        f"{summary['accuracy']:.2%} accuracy on {images} (95% interval {low:.1%} to {high:.1%})"
+        f"{score:.2%} {measure} on {images} (95% interval {low:.1%} to {high:.1%})"
         + (f", with tta={scored}" if scored != tta else ""),
     )
     weak = listing(f"{name} ({recall:.0%} found)" for name, recall in summary["weak"].items())

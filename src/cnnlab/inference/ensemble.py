@@ -13,6 +13,7 @@ from cnnlab.inference.card import Threshold
 from cnnlab.models.plain import PlainClassifier, Predictions
 from cnnlab.runs.blueprint import Blueprint
 from cnnlab.runs.checkpoint import Checkpoint
+from cnnlab.tasks.naming import shared_task
 
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -31,6 +32,7 @@ class Ensemble(nn.Module):
                     "An ensemble's checkpoints must have the same classes; not all have"
                     f" {listing(sorted(differing), 5)}."
                 )
+        self.task = shared_task([member.blueprint for member in members])
         height, width, channels = map(
             max, zip(*(m.blueprint.image_shape for m in members), strict=True)
         )

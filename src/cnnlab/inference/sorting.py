@@ -12,8 +12,11 @@ from pathlib import Path
 
 from cnnlab.errors import UserError
 from cnnlab.inference.answers import apart_from
+from cnnlab.inference.card import Card
 from cnnlab.inference.rows import COLUMNS, Row
 from cnnlab.spreadsheet import read_csv, write_csv
+from cnnlab.tasks.naming import task_of
+from cnnlab.tasks.tags import NO_TAGS
 
 _HEADER = [COLUMNS[0], "copied_to", *COLUMNS[1:]]
 _SHEET = "sorted.csv"
@@ -24,13 +27,13 @@ _NUMBER = re.compile(r"( \(\d+\))+$")
 
 
 class SortedFolder:
-    def __init__(self, home: Path, inbox: Path, classes: list[str]) -> None:
+    def __init__(self, home: Path, inbox: Path, card: Card) -> None:
         if home.exists() and not home.is_dir():
             raise UserError(f"output: {home} is a file, and no folder to sort into.")
-        self.home, self._inbox = home, inbox
+        self.home, self._inbox, self._task, classes = home, inbox, task_of(card), card.classes
         others = {word: apart_from(classes, word) for word in ("unsure", "unknown", "unreadable")}
         self._unreadable = others["unreadable"]
-        self._folders = _folder_names([*others.values(), *classes])
+        self._folders = _folder_names([*others.values(), *classes, NO_TAGS])
         self.sheet, self._rows = next(_sheets(home))
         self._copies: dict[str, Path] = {}
         self.copied = 0
@@ -53,8 +56,11 @@ class SortedFolder:
         added: list[Row] = []
         try:
             for row in rows:
-                copy = self._copies.get(row["image"]) or self._copy(row)
-                added.append(row | {"copied_to": copy and copy.relative_to(self.home).as_posix()})
+                answers = self._task.names_in(row["predicted"] or self._unreadable) or [NO_TAGS]
+                earlier = self._copies.get(row["image"])
+                for copy in [earlier] if earlier else (self._copy(row, each) for each in answers):
+                    place = copy and copy.relative_to(self.home).as_posix()
+                    added.append(row | {"copied_to": place})
         finally:
             again = {(_text(row["image"]), _text(row["copied_to"] or "")) for row in added}
             kept = [row for row in self._rows if (row["image"], row["copied_to"]) not in again]
@@ -62,11 +68,11 @@ class SortedFolder:
                 cells = ([row[key] for key in _HEADER] for row in kept + added)
                 write_csv(self.sheet, _HEADER, cells)
 
-    def _copy(self, row: Row) -> Path | None:
+    def _copy(self, row: Row, answer: str) -> Path | None:
         photo = self._inbox / row["image"]
         if not os.access(photo, os.R_OK):  # Its row says so.
             return None
-        folder = self.home / self._folders[row["predicted"] or self._unreadable]
+        folder = self.home / self._folders[answer]
         if not folder.resolve().is_relative_to(self.home.resolve()):
             raise UserError(f"{folder} is a link that leads out of {self.home}. Remove it.")
         folder.mkdir(parents=True, exist_ok=True)
@@ -92,7 +98,7 @@ def _folder_names(answers: list[str]) -> dict[str, str]:
         name = _FORBIDDEN.sub("_", answer.encode(errors="replace")[:200].decode(errors="ignore"))
         safe[answer] = f"_{name}" if _DEVICE.match(name) or not name else name
     folders, taken = {}, {_SHEET}
-    for answer in sorted(answers, key=lambda answer: safe[answer] != answer):
+    for answer in sorted(dict.fromkeys(answers), key=lambda answer: safe[answer] != answer):
         folders[answer] = next(n for n in _numbered(safe[answer]) if n.casefold() not in taken)
         taken.add(folders[answer].casefold())
     return folders

@@ -20,6 +20,7 @@ from cnnlab.models.strangeness import Strangeness, watching
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.summary import Summary, summary_of
+from cnnlab.tasks.naming import shared_task
 
 
 class Answering(nn.Module):
@@ -91,9 +92,12 @@ class TorchEngine:
 def card_of(checkpoints: Sequence[Checkpoint], tta: bool | str | None = None) -> Card:
     """It builds no network, and so runs nobody's code."""
     blueprints = [each.blueprint for each in checkpoints]
+    task = shared_task(blueprints)
     threshold, note = stored_threshold(checkpoints, tta)
     return Card(
         classes=blueprints[0].classes,
+        task=task.name,
+        per_tag=task.per_tag,
         image_shape=list(map(max, zip(*(each.image_shape for each in blueprints), strict=True))),
         rendering=Rendering.shared_by(blueprints),
         # A temperature is exactly 1 until it has been fitted on validation images.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -52,15 +53,14 @@ class Classifier(PlainClassifier, LightningModule):
         super().__init__(network, classes, image_shape, **settings)
         self.lr, self.recipe = lr, recipe or Recipe()
         self.save_hyperparameters({"network": network, "lr": lr, "recipe": asdict(self.recipe)})
-        smoothing = self.recipe.label_smoothing
-        self.loss = loss or nn.CrossEntropyLoss(reduction="none", label_smoothing=smoothing)
+        self.loss = loss or partial(self.task.losses, smoothing=self.recipe.label_smoothing)
         self.make_optimizer = optimizer
         self.schedule = OwnSchedule(scheduler) if callable(scheduler) else scheduler
         self.compiled: Callable[[Tensor], Tensor] | None = None
         self.register_buffer("_classes_in_loss", None, persistent=False)
 
-        self.train_metrics = TrainingMetrics()
-        self.val_metrics = HeldOutMetrics(len(classes))  # Testing uses them too.
+        self.train_metrics = TrainingMetrics(self.task)
+        self.val_metrics = HeldOutMetrics(self.task, len(classes))  # Testing uses them too.
         self.val_scores: dict[str, float] = {}  # Of this epoch, over all ranks.
         self.confusion_matrix: Tensor | None = None  # Of the last validation; rows are true.
         self.last_lr = self._configured_lr = lr
@@ -155,16 +155,17 @@ class Classifier(PlainClassifier, LightningModule):
         use_compiled = self.compiled and not batch.is_features
         logits = self.compiled(batch.inputs) if use_compiled else self.logits_of(batch)  # type: ignore[misc]
         self.train_metrics.update(logits.detach(), batch)
-        labels = batch.labels
+        labels = self.task.for_loss(batch.labels, self._classes_in_loss)
         if self._classes_in_loss is not None:
-            logits, labels = (
-                logits[:, self._classes_in_loss],
-                torch.searchsorted(self._classes_in_loss, labels),
-            )
-        losses = self.loss(logits, labels)
+            logits = logits[:, self._classes_in_loss]
+        losses = self._losses(logits, labels)
         if batch.kept is not None:
-            losses = self.loss(logits, labels.roll(1)).lerp(losses, batch.kept)
+            losses = self._losses(logits, labels.roll(1, 0)).lerp(losses, batch.kept)
         return (losses * batch.weights).sum()
+
+    def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
+        losses = self.loss(logits, labels)
+        return losses.mean(1) if losses.ndim > 1 else losses  # One for each tag.
 
     def on_train_epoch_end(self) -> None:
         self._log_epoch(self.train_metrics.scalars("train"), lr=self.last_lr)
@@ -182,8 +183,8 @@ class Classifier(PlainClassifier, LightningModule):
         self.val_metrics.update(self.logits_of(batch), batch)
 
     def on_validation_epoch_end(self) -> None:
-        if self.val_metrics.confusion_matrix.update_called:
-            self.confusion_matrix = self.val_metrics.confusion_matrix.compute()
+        if (matrix := self.val_metrics.confusion_matrix) is not None and matrix.update_called:
+            self.confusion_matrix = matrix.compute()
         self.val_scores = _computed(self.val_metrics.scalars("val"))
         self._log_epoch(self.val_metrics.scalars("val"))
 
@@ -192,7 +193,7 @@ class Classifier(PlainClassifier, LightningModule):
 
     def test_step(self, batch: Any, batch_idx: int = 0) -> None:
         batch = as_batch(batch)
-        self.val_metrics.update(self.predict_batch(batch).final, batch)
+        self.val_metrics.update(self.task.logits(self.predict_batch(batch).final), batch)
 
     def on_test_epoch_end(self) -> None:
         self.log_dict(self.val_metrics.scalars("test"))

@@ -64,7 +64,7 @@ class KernelHead(Head):
         """`weight` is (landmarks, classes). The weights of the direct features become zero."""
         self._resize(len(points))
         self.landmarks.copy_(points)
-        self.landmark_labels.copy_(labels)
+        self.landmark_labels = labels.to(self.landmarks.device, copy=True)
         self.landmark_norms.copy_(self.landmarks.float().square().sum(1))
         self.weight.detach().zero_()[:, self.direct :] = weight.T * len(points)
         self.bias.detach().copy_(bias)
@@ -72,7 +72,7 @@ class KernelHead(Head):
     def _resize(self, count: int) -> None:
         if count == len(self.landmarks):
             return
-        for name in ("landmarks", "landmark_labels", "landmark_norms"):
+        for name in ("landmarks", "landmark_norms"):
             old = self.get_buffer(name)
             setattr(self, name, old.new_zeros(count, *old.shape[1:]))
         self.in_features = self.direct + count
@@ -81,6 +81,8 @@ class KernelHead(Head):
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *more: Any) -> None:
         """How many landmarks there are depends on the data, so the weights say it."""
         self._resize(len(state.get(f"{prefix}landmarks", self.landmarks)))
+        labels = state.get(f"{prefix}landmark_labels", self.landmark_labels)
+        self.landmark_labels = torch.empty_like(labels, device=self.landmarks.device)
         super()._load_from_state_dict(state, prefix, *more)
 
 

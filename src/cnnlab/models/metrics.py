@@ -2,13 +2,10 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torchmetrics import Metric
-from torchmetrics.classification import MulticlassConfusionMatrix, MulticlassF1Score
 
 from cnnlab.batch import Batch
-
-_FILLER = -1  # The label of an image that only fills a rank's batch.
+from cnnlab.tasks.task import FILLER, Task
 
 
 class MaskedMean(Metric):
@@ -37,14 +34,14 @@ class MaskedMean(Metric):
 class TrainingMetrics(nn.Module):
     """The plain cross-entropy, whatever the training loss is, and the accuracy."""
 
-    def __init__(self) -> None:
+    def __init__(self, task: Task) -> None:
         super().__init__()
-        self.loss, self.accuracy = MaskedMean(), MaskedMean()
+        self.task, self.loss, self.accuracy = task, MaskedMean(), MaskedMean()
 
     def update(self, logits: Tensor, batch: Batch) -> None:
         counts = batch.weights > 0
-        self.loss.update(functional.cross_entropy(logits, batch.labels, reduction="none"), counts)
-        self.accuracy.update(logits.argmax(1) == batch.labels, counts)
+        self.loss.update(self.task.losses(logits, batch.labels), counts)
+        self.accuracy.update(self.task.hits(self.task.likeliest(logits), batch.labels), counts)
 
     def scalars(self, side: str) -> dict[str, Metric]:
         """Those that are single numbers; none if a subclass's step has not updated them."""
@@ -62,17 +59,14 @@ class TrainingMetrics(nn.Module):
 class HeldOutMetrics(TrainingMetrics):
     """Also macro F1 and the confusion matrix."""
 
-    def __init__(self, class_count: int) -> None:
-        super().__init__()
-        self.f1 = MulticlassF1Score(
-            class_count, average="macro", ignore_index=_FILLER, validate_args=False
-        )
-        self.confusion_matrix = MulticlassConfusionMatrix(
-            class_count, ignore_index=_FILLER, validate_args=False
-        )
+    def __init__(self, task: Task, class_count: int) -> None:
+        super().__init__(task)
+        self.f1, self.confusion_matrix = task.epoch_metrics(class_count)
 
     def update(self, logits: Tensor, batch: Batch) -> None:
         super().update(logits, batch)
-        predicted, labels = logits.argmax(1), batch.labels.where(batch.weights > 0, _FILLER)
-        self.f1.update(predicted, labels)
-        self.confusion_matrix.update(predicted, labels)
+        counts = (batch.weights > 0).view(-1, *[1] * (batch.labels.ndim - 1))
+        answers, labels = self.task.likeliest(logits).long(), batch.labels.long()
+        for metric in (self.f1, self.confusion_matrix):
+            if metric is not None:
+                metric.update(answers, labels.where(counts, FILLER))

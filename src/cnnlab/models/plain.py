@@ -19,6 +19,8 @@ from cnnlab.models.strangeness import watching
 from cnnlab.models.tutorial import imitate_keras
 from cnnlab.runs.blueprint import Blueprint
 from cnnlab.runs.checkpoint import Checkpoint
+from cnnlab.tasks.naming import task_of
+from cnnlab.tasks.task import Task
 
 
 class Predictions(NamedTuple):
@@ -83,6 +85,10 @@ class PlainClassifier(nn.Module):
         return classifier.eval()
 
     @property
+    def task(self) -> Task:
+        return task_of(self.blueprint)
+
+    @property
     def pixels_per_image(self) -> int:
         """As the network works on them, which for a backbone may be after enlarging."""
         height, width, _ = self.blueprint.image_shape
@@ -137,9 +143,7 @@ class PlainClassifier(nn.Module):
 
     def _calibrated(self, plain: Tensor, final: Tensor) -> Predictions:
         temperature = self.blueprint.temperature
-        return Predictions(
-            (plain / temperature).log_softmax(1), (final / temperature).log_softmax(1)
-        )
+        return Predictions(*(self.task.log_probs(each / temperature) for each in (plain, final)))
 
     def freeze_layers(self, freeze: Freeze, thaw_epoch: int | None = None) -> None:
         self.frozen, self.thaw_epoch = layers_to_freeze(self.network, freeze), thaw_epoch

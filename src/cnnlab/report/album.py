@@ -39,26 +39,34 @@ def album_of(gallery: Gallery, metrics: DataSummary, is_padded: bool) -> dict[st
 
 def _tallies(metrics: Metrics) -> list[list[int]]:
     """For each class: how many were recognised, missed, and wrongly taken for it."""
-    matrix = np.array(metrics.explained.confusion_matrix)
+    scores = metrics.explained
+    if not scores.confusion_matrix:
+        matrices = (scores.per_class[name]["matrix"] for name in metrics.classes)
+        return [[found, missed, alarms] for (_, alarms), (missed, found) in matrices]
+    matrix = np.array(scores.confusion_matrix)
     right = matrix.diagonal()
     return np.stack([right, matrix.sum(1) - right, matrix.sum(0) - right], 1).tolist()
 
 
 def _plain(tile: Tile, numbers: dict[str, int]) -> dict[str, Any]:
-    photo: dict[str, Any] = {"name": tile.name, "label": numbers[tile.label], "side": tile.side}
-    photo["answers"] = [(numbers[name], round(share, 4)) for name, share in tile.answers]
+    photo: dict[str, Any] = {"name": tile.name, "label": tile.label, "side": tile.side}
+    photo["has"] = [numbers[name] for name in tile.has]
+    if answer := tile.answer:
+        photo |= {"answer": answer.label, "confidence": round(answer.confidence, 4)}
+        photo["said"] = [numbers[name] for name in answer.classes]
+        photo["shares"] = [(numbers[name], round(share, 4)) for name, share in answer.shares]
     if tile.file:
         photo["file"] = Path(tile.file).absolute().as_uri()
     if tile.fold is not None:
         photo["fold"] = tile.fold
     if tile.dispute:
-        photo |= {"suggested": numbers[tile.dispute.suggested], "rank": tile.dispute.rank}
+        photo |= {"suggested": tile.dispute.suggested, "rank": tile.dispute.rank}
     if tile.picture:
         photo |= {"url": tile.picture.url, "size": tile.picture.size}
         photo |= {"isReduced": True} if tile.picture.is_reduced else {}
     if tile.heat is not None:
         photo |= {
             "heat": base64.b64encode(tile.heat.tobytes()).decode(),
-            "about": numbers[tile.answer],
+            "about": numbers[tile.about],
         }
     return photo

@@ -25,7 +25,7 @@ def draw_charts(metrics: DataSummary) -> dict[str, bytes]:
             "loss_curve": (lambda m: _curve(m, "loss"), metrics.history),
             "accuracy_curve": (lambda m: _curve(m, "accuracy"), metrics.history),
             "lr_search": (_lr_search, metrics.lr_search),
-            "confusion_matrix": (_confusion_matrix, True),
+            "confusion_matrix": (_confusion_matrix, metrics.explained.confusion_matrix),
             "per_class": (_per_class, True),
             "reliability": (_reliability, True),
             "coverage": (_coverage, True),
@@ -126,12 +126,12 @@ def _confusion_matrix(metrics: Metrics) -> Axes:
 
 
 def _per_class(metrics: Metrics) -> Axes:
-    scored = {name: e for name, e in metrics.explained.per_class.items() if e["support"]}
+    scored = {name: e for name, e in metrics.explained.per_class.items() if e["tier"]}
     names = sorted(scored, key=lambda name: -(scored[name]["recall"] or 0))[-_MOST_NAMED:]
     title = (
-        "Classes, strongest first"
+        f"{metrics.task.capitalize()}, strongest first"
         if len(names) == len(scored)
-        else f"The {len(names)} weakest classes"
+        else f"The {len(names)} weakest {metrics.task}"
     )
     axes = _bars(title, "recall: strong over 90%, weak under 80%", names, metrics.classes)
     entries = [scored[name] for name in names]

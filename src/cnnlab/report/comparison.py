@@ -34,11 +34,13 @@ def write_comparison(boards: list[Board], unfinished: dict[str, str], folder: Pa
         console.print(f"Not ranked: {name}: {why}")
 
     keys = list(dict.fromkeys(key for board in boards for key in board.entries[0].settings))
-    figures = [f"{name}{suffix}" for name in _FIGURES for suffix in ("", "_std")]
+    own = (f"{side}_{board.measure}" for board in boards for side in ("val", "test"))
+    names = list(dict.fromkeys([*_FIGURES, *own]))
+    figures = [f"{name}{suffix}" for name in names for suffix in ("", "_std")]
     lines = [
         [
             *(board.title, place, *(entry.settings.get(key) for key in keys), len(entry.runs)),
-            *(value for figure in _FIGURES for value in entry.figure(figure) or (None, None)),
+            *(value for figure in names for value in entry.figure(figure) or (None, None)),
             "; ".join(run.name for run in entry.runs),
         ]
         for board in boards
@@ -111,7 +113,7 @@ def _table(board: Board) -> Table:
     keys = list(board.entries[0].settings)
 
     def accuracy(entry: Entry, side: str) -> str:
-        mean, spread = entry.figure(f"{side}_accuracy") or (None, None)
+        mean, spread = entry.figure(f"{side}_{board.measure}") or (None, None)
         return (
             "n/a"
             if mean is None

@@ -16,8 +16,16 @@ ON_VIEW = 12  # Of a list, before the reader asks for more.
 _PRESSING = 120  # So many mistakes and disputed labels come before any other photo.
 
 
+class Answer(NamedTuple):
+    label: str
+    classes: list[str]
+    confidence: float
+    shares: list[tuple[str, float]]  # The likeliest classes, with their probabilities.
+
+
 class Dispute(NamedTuple):
     suggested: str
+    rival: str  # The class that speaks most against the label.
     rank: int  # In suspect_labels.csv, from 1.
 
 
@@ -36,18 +44,22 @@ class Tile:
     name: str = ""
     side: str = ""  # "train", "val", "test" or "fold"; empty in a training batch.
     file: str | None = None
-    answers: list[tuple[str, float]] = field(default_factory=list)  # The likeliest first.
+    has: list[str] = field(default_factory=list)  # The classes in its label.
+    answer: Answer | None = None
     dispute: Dispute | None = None
     fold: int | None = None
     heat: np.ndarray | None = None  # Square, uint8, over the whole of `pixels`.
     picture: Picture | None = None
 
     @property
-    def answer(self) -> str:
-        """The class that its heat map is about."""
-        if self.answers and self.answers[0][0] != self.label:
-            return self.answers[0][0]
-        return self.dispute.suggested if self.dispute else self.label
+    def about(self) -> str:
+        """The class that its heat map is about: what is wrong with it, or else what it has."""
+        said = self.answer.classes if self.answer else self.has
+        wrong = [name for name in said if name not in self.has]
+        wrong += [self.dispute.rival] if self.dispute else []
+        wrong += [name for name in self.has if name not in said]
+        likeliest = [name for name, _ in self.answer.shares] if self.answer else []
+        return next(iter(wrong + self.has + likeliest), "")
 
     def overlay(self) -> np.ndarray:
         assert self.heat is not None
@@ -92,7 +104,7 @@ def take_turns(queues: Iterable[Sequence[Item]]) -> list[Item]:
 def _by_cell(tiles: list[Tile]) -> list[Tile]:
     cells = defaultdict(list)
     for tile in tiles:
-        cells[tile.label, tile.answers[0][0]].append(tile)
+        cells[tile.label, tile.answer and tile.answer.label].append(tile)
     return take_turns(cells.values())
 
 

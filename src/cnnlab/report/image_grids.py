@@ -15,7 +15,7 @@ def draw_image_grids(
     gallery: Gallery, classes: list[str], pairs: list[ConfusedPair]
 ) -> dict[str, bytes]:
     confused = [
-        [t for t in gallery.mistakes if (t.label, t.answer) == (pair["label"], pair["predicted"])]
+        [t for t in gallery.mistakes if (t.label, t.about) == (pair["label"], pair["predicted"])]
         for pair in pairs
     ]
     rows = {"samples": gallery.classes, "corruptions": gallery.corruptions}
@@ -65,8 +65,8 @@ def _captioned(
         if figure == "suspect_labels" and tile.dispute:
             suggested = drawable(tile.dispute.suggested, path, classes, 12)
             draw.text(below, f"perhaps {suggested}", _WRONG, font)
-        elif tile.answers:
-            answer, confidence = tile.answers[0]
+        elif tile.answer:
+            answer, _, confidence, _ = tile.answer
             text = f"→ {drawable(answer, path, classes, 12)} {confidence:.0%}"
             draw.text(below, text, _RIGHT if answer == tile.label else _WRONG, font)
     return sheet

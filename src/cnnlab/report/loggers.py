@@ -51,6 +51,7 @@ def log_results(
     """Log what a finished run has come to, and close the loggers."""
     step, test = len(metrics.history), metrics.test
     scores = {"test/accuracy": test.accuracy, "test/loss": test.loss, "test/f1": test.macro["f1"]}
+    scores[f"test/{test.headline.key}"] = test.headline.value
     if not metrics.counts["test"]:
         scores = {}
     if metrics.cv:

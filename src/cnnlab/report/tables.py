@@ -16,11 +16,11 @@ def layer_table(layers: list[Layer]) -> Table:
 
 def class_table(test: Scores, most: int) -> Table:
     """Every class, or the `most` weakest."""
-    entries, first = list(test.per_class.items()), "class"
+    entries, first = list(test.per_class.items()), "tag" if test.micro else "class"
     if len(entries) > most:
-        scored = (pair for pair in entries if pair[1]["support"])
+        scored = (pair for pair in entries if pair[1]["tier"])
         entries = sorted(scored, key=lambda pair: pair[1]["recall"] or 0)[:most]
-        first = f"weakest {most} classes"
+        first = f"weakest {most} {'tags' if test.micro else 'classes'}"
     rows = [[name, *_measures(e), f"{e['support']:,}", e["tier"] or ""] for name, e in entries]
     for name, means in (("macro mean", test.macro), ("weighted mean", test.weighted)):
         rows.append([name, *_measures(means), f"{test.images:,}", ""])

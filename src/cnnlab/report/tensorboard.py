@@ -18,7 +18,7 @@ from cnnlab.runs.history import curve_names
 
 _EVERYDAY = ("batch_size", "data", "data.path", "epochs", "lr", "model", "recipe", "seed")
 _RESULTS = re.compile(
-    r"test/(accuracy|loss|f1)|best/val_accuracy|cv/accuracy|(figures|_hparams_)/.*|(classes|model)/text_summary"
+    r"test/(accuracy|loss|f1|mean_average_precision)|best/val_accuracy|cv/accuracy|(figures|_hparams_)/.*|(classes|model)/text_summary"
 )
 
 

@@ -6,6 +6,7 @@ from cnnlab.console import console, print_table
 from cnnlab.report.tables import class_table, layer_table, percent
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.metrics import DataSummary, Layer, Metrics
+from cnnlab.tasks.naming import TASKS
 
 _MOST_ROWS = 25
 _MOST_ADVICE = 3
@@ -14,9 +15,8 @@ _MOST_ADVICE = 3
 def print_data(data: DataSummary) -> None:
     classes, counts = data.classes, data.counts
     sizes = ", ".join(f"{count:,} {side}" for side, count in counts.items() if count)
-    console.print(
-        f"Data: {len(classes):,} classes; {sizes} images of {'x'.join(map(str, data.image_shape))}"
-    )
+    shape = "x".join(map(str, data.image_shape))
+    console.print(f"Data: {len(classes):,} {data.task}; {sizes} images of {shape}")
     if data.layout:
         console.print(f"Layout: {data.layout}")
         sides = [side for side in counts if counts[side]]
@@ -26,7 +26,7 @@ def print_data(data: DataSummary) -> None:
         ]
         if len(rows) > _MOST_ROWS:
             rows[_MOST_ROWS:] = [["..."]]
-        print_table(["class", *sides], rows)
+        print_table([TASKS[data.task].noun, *sides], rows)
     for note in data.notes + data.caveats:
         console.print(f"Note: {note}")
     # A broken file matters more than the thousandth unlabelled one.
@@ -69,10 +69,12 @@ def print_results(folder: RunFolder) -> None:
     for sentence in metrics.verdicts:
         console.print(sentence)
     _print_advice(metrics)
-    asides = [f"loss {test.loss:.4f}"]
-    scored = sum(bool(entry["support"]) for entry in test.per_class.values())
+    asides, headline = [f"loss {test.loss:.4f}"], test.headline
+    if headline.name != "accuracy":  # The other asides are accuracies.
+        asides.append(f"accuracy {test.accuracy:.2%}")
+    scored = sum(bool(entry["tier"]) for entry in test.per_class.values())
     if scored < len(test.per_class):
-        asides.insert(0, f"on {scored:,} of {len(test.per_class):,} classes")
+        asides.insert(0, f"on {scored:,} of {len(test.per_class):,} {metrics.task}")
     if test.accuracy_without_tta is not None:
         asides.append(f"{test.accuracy_without_tta:.2%} without TTA")
     if (whole := test.with_overlap) and whole["images"] > test.images:
@@ -81,10 +83,11 @@ def print_results(folder: RunFolder) -> None:
         asides.append(f"{before['accuracy']:.2%} before fine-tuning")
     console.print()
     if cv := metrics.cv:
-        line = f"Cross-validated accuracy {cv.accuracy:.2%} ({cv.folds} folds, loss {cv.loss:.4f})"
+        score = f"{headline.name} {cv.headline.value:.2%}"
+        line = f"Cross-validated {score} ({cv.folds} folds, loss {cv.loss:.4f})"
         console.print(line, style="bold")
     if metrics.counts["test"]:
-        line = f"Test accuracy {test.accuracy:.2%} ({', '.join(asides)})"
+        line = f"Test {headline.name} {headline.value:.2%} ({', '.join(asides)})"
         console.print(line, style=None if cv else "bold")
     console.print(
         f"Report: {folder.report}" if folder.report.exists() else f"Results: {folder.path}"

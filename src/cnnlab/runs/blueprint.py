@@ -17,7 +17,9 @@ class Blueprint:
     mirror: bool = False  # Whether a mirrored image is still of its class.
     tta: bool | str = False
     temperature: float = 1.0
-    threshold: dict[str, Any] | None = None  # `positive` and `value`; see `inference.decision`.
+    threshold: dict[str, Any] | None = None  # `positive` and `value`; see `tasks.classes`.
+    task: str = "classes"  # Or "tags", which `classes` then names.
+    per_tag: dict[str, list[float]] | None = None  # Each one's calibration and threshold.
     # How a file becomes pixels; see `data.rendering.Rendering`.
     fit: str = "squash"
     intensity_range: list[float] | None = None

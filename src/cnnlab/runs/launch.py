@@ -12,6 +12,7 @@ from cnnlab.config.trainer import TrainerSettings
 from cnnlab.devices import ranks
 from cnnlab.devices.signals import Interrupted
 from cnnlab.runs.folder import RunFolder, logs_folder
+from cnnlab.runs.metrics import Scores
 
 AnyConfig = TypeVar("AnyConfig", bound=DataConfig)
 
@@ -31,8 +32,8 @@ class RunResult:
         if not self.metrics:
             return f"RunResult({str(self.folder)!r})"
         kind = "test" if self.metrics["counts"]["test"] else "cross-validated"
-        accuracy = self.metrics["test"]["accuracy"]
-        return f"RunResult({str(self.folder)!r}, {kind} accuracy {accuracy:.2%})"
+        name, value, _ = Scores(**self.metrics["test"]).headline
+        return f"RunResult({str(self.folder)!r}, {kind} {name} {value:.2%})"
 
 
 def launch(

@@ -39,11 +39,14 @@ class Run:
 
     @property
     def figures(self) -> dict[str, float | None]:
-        val = self.metrics.val or {}
+        val, test = self.metrics.val or {}, self.metrics.test
+        has_test, headline = self.metrics.counts["test"] > 0, test.headline
         return {
+            f"val_{headline.key}": val.get(headline.key),
+            f"test_{headline.key}": headline.value if has_test else None,
             "val_accuracy": val.get("accuracy"),
             "val_loss": val.get("loss"),
-            "test_accuracy": self.metrics.test.accuracy if self.metrics.counts["test"] else None,
+            "test_accuracy": test.accuracy if has_test else None,
             "seconds": self.metrics.seconds["total"],
         }
 
@@ -57,7 +60,7 @@ class Entry:
 
     def figure(self, name: str) -> tuple[float, float | None] | None:
         """The mean and standard deviation over seeds of one of a run's `figures`."""
-        values = [value for run in self.runs if (value := run.figures[name]) is not None]
+        values = [value for run in self.runs if (value := run.figures.get(name)) is not None]
         return (mean(values), stdev(values) if len(values) > 1 else None) if values else None
 
 
@@ -68,6 +71,11 @@ class Board:
     title: str
     entries: list[Entry]
     verdict: str
+
+    @property
+    def measure(self) -> str:
+        """The key of the score that it ranks by."""
+        return self.entries[0].runs[0].metrics.test.headline.key
 
 
 def repeats(runs: list[Run]) -> dict[str, str]:
@@ -102,7 +110,9 @@ def _board(fingerprint: str, runs: list[Run]) -> Board:
     title = f"{data}, split {fingerprint[:6]}, {counts['val']:,} validation images"
     if not counts["val"]:
         return Board(title, entries, "These runs have no validation set, so they are not ranked.")
-    entries.sort(key=lambda e: (-e.figure("val_accuracy")[0], e.figure("val_loss")[0]))  # type: ignore[index]
+    headline = runs[0].metrics.test.headline
+    title += "" if headline.name == "accuracy" else f", by {headline.name}"
+    entries.sort(key=lambda e: (-e.figure(f"val_{headline.key}")[0], e.figure("val_loss")[0]))  # type: ignore[index]
     return Board(title, entries, _verdict(*entries[:2]) if len(entries) > 1 else "")
 
 

@@ -1,7 +1,7 @@
 """The numbers of a run, as `metrics.json` holds them. docs/run-folder.md describes the keys."""
 
 from dataclasses import dataclass, field
-from typing import Any, NotRequired, Self, TypedDict
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 from cnnlab.runs.history import Epoch
 
@@ -22,6 +22,19 @@ class ClassScores(TypedDict):
     tier: str | None
     auroc: NotRequired[float | None]  # The class against all others; None without both.
     roc: NotRequired[list[float] | None]  # Its recall at each of `FALSE_ALARMS`.
+    average_precision: NotRequired[float]  # These four are of a tag.
+    matrix: NotRequired[list[list[int]]]  # Rows are without it and with it; columns no and yes.
+    threshold: NotRequired[float]
+    intervals: NotRequired[dict[str, list[float]]]
+
+
+class Together(TypedDict):
+    """How many images have both of two tags."""
+
+    tags: list[str]
+    labelled: int
+    predicted: int
+    by_chance: float
 
 
 class ConfusedPair(TypedDict):
@@ -154,6 +167,18 @@ class Robustness(TypedDict):
     effects: dict[str, Effect]
 
 
+class Headline(NamedTuple):
+    """The one figure that a model is told by."""
+
+    name: str
+    value: float
+    interval: list[float]
+
+    @property
+    def key(self) -> str:
+        return self.name.replace(" ", "_")
+
+
 @dataclass(kw_only=True)
 class Scores:
     """A model's scores on one set of images."""
@@ -172,6 +197,10 @@ class Scores:
     reliability: list[dict[str, float]]
     coverage: list[dict[str, float]]
     auroc: float | None = None  # The mean over the classes that have one.
+    mean_average_precision: float | None = None  # These four are of tags.
+    mean_average_precision_interval: list[float] | None = None
+    micro: Means | None = None
+    together: list[Together] | None = None
     accuracy_without_tta: float | None = None
     corruptions: dict[str, float] | None = None
     corruption_mean: float | None = None
@@ -179,6 +208,13 @@ class Scores:
     folds: int | None = None  # These three are of a cross-validation.
     fold_accuracies: list[float] | None = None
     left_out: int | None = None  # The images that a source had learnt from.
+
+    @property
+    def headline(self) -> Headline:
+        if self.mean_average_precision is None or not self.mean_average_precision_interval:
+            return Headline("accuracy", self.accuracy, self.accuracy_interval)
+        interval = self.mean_average_precision_interval
+        return Headline("mean average precision", self.mean_average_precision, interval)
 
     def to_plain(self) -> dict[str, Any]:
         """Without the keys that do not apply."""
@@ -196,6 +232,7 @@ class DataSummary:
     notes: list[str]
     caveats: list[str]
     skipped: list[dict[str, str]]
+    task: str = "classes"
 
     def to_plain(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -226,7 +263,7 @@ class Metrics(TrainingSummary, DataSummary):
     parameters: dict[str, int]
     layers: list[Layer]
     temperatures: list[float]
-    val: dict[str, float] | None  # Accuracy and loss.
+    val: dict[str, float] | None  # Accuracy and loss, and the headline.
     test: Scores  # With `final` and no test set, the cross-validation's.
     cv: Scores | None = None
     robustness: Robustness | None

@@ -1,6 +1,6 @@
 """What a checkpoint or an ONNX file says of its score, to someone who lacks its run folder."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from cnnlab.runs.metrics import Metrics
 
@@ -13,6 +13,7 @@ class Summary(TypedDict):
     trained_on: int
     accuracy: float
     accuracy_interval: list[float]
+    headline: NotRequired[tuple[str, float, list[float]]]  # Where that is not the accuracy.
     images: int
     scored_on: str  # "test" or "cross-validated".
     weak: dict[str, float]  # The recall of each weak class, the weakest first.
@@ -23,7 +24,7 @@ def summary_of(metrics: Metrics, date: str | None) -> Summary:
     scores = metrics.explained
     judged = {n: each for n, each in scores.per_class.items() if each["support"] >= ENOUGH_TO_JUDGE}
     weak = [(name, each["recall"] or 0) for name, each in judged.items() if each["tier"] == "weak"]
-    return {
+    summary: Summary = {
         "date": date,
         "version": metrics.versions["cnnlab"],
         "trained_on": metrics.counts["train"],
@@ -34,3 +35,6 @@ def summary_of(metrics: Metrics, date: str | None) -> Summary:
         "weak": dict(sorted(weak, key=lambda pair: pair[1])),
         "unjudged": [name for name in metrics.classes if name not in judged],
     }
+    if (headline := scores.headline).name != "accuracy":
+        summary["headline"] = headline.name, headline.value, headline.interval
+    return summary

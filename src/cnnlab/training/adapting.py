@@ -30,11 +30,19 @@ def meet_source(
     Returns the earlier runs' photos, and the kept classes that have no images to train on.
     """
     splits, known, lineage = data.splits, earlier.blueprint.classes, []
+    if earlier.blueprint.task != splits.task.name:  # Its photos say nothing of other tags.
+        if config.keep_classes is True:
+            raise UserError(
+                f"keep_classes=true cannot keep the source's {earlier.blueprint.task}, as the data"
+                f" has {splits.task.name}."
+            )
+        return [], []
     shares_a_class = max(match_classes(splits.classes, known)) >= 0
     keeps = shares_a_class if config.keep_classes == "auto" else config.keep_classes
     if isinstance(data, Photos) and (shares_a_class or keeps):
         learnt = Provenance.from_stored(record.provenance)
         lineage = read_lineage(config, record.ancestors, earlier, learnt)
+        lineage = [each for each in lineage if each.task is splits.task]
     if is_new:
         tested = data.seen[0].tested[:, 0]
         lost = lost_classes(splits, known, earlier.record.kept, tested, lineage)

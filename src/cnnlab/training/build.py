@@ -29,6 +29,7 @@ from cnnlab.models.freezing import carry_over
 from cnnlab.models.optimizers import MakeOptimizer
 from cnnlab.models.schedules import OwnSchedule
 from cnnlab.runs.folder import RunFolder
+from cnnlab.tasks.task import Task
 from cnnlab.training.state import Run
 
 NEEDS_VALIDATION = "needs a validation set. Raise data.val_fraction, and leave out final=true."
@@ -74,7 +75,7 @@ def build_classifier(run: Run, callbacks: Sequence[Callback]) -> Classifier:
         "tta": config.tta or False,
         "lr": 1e-3 if config.lr == "auto" else config.lr,  # The range test comes later.
         "recipe": _recipe_for(run, callbacks),
-        "loss": _build_loss(config),
+        "loss": _build_loss(config, data.splits.task),
         "optimizer": _bind_optimizer(config),
         "scheduler": _bind_scheduler(run),
     }
@@ -121,12 +122,14 @@ def _recipe_for(run: Run, callbacks: Sequence[Callback]) -> Recipe:
     return recipe
 
 
-def _build_loss(config: TrainConfig) -> Loss:
+def _build_loss(config: TrainConfig, task: Task) -> Loss:
     if "_target_" not in config.loss:
         raise UserError("loss has no _target_.")
     node, smoothing = dict(config.loss), config.recipe.label_smoothing
-    if isinstance(node.get("weight"), list):  # PyTorch's losses want the classes' as a tensor.
-        node["weight"] = torch.tensor(node["weight"], dtype=torch.float32)
+    node["_target_"] = task.own_losses.get(node["_target_"], node["_target_"])
+    for key in ("weight", "pos_weight"):  # PyTorch's losses want the classes' as a tensor.
+        if isinstance(node.get(key), list):
+            node[key] = torch.tensor(node[key], dtype=torch.float32)
     return build("loss", node, reduction="none", label_smoothing=smoothing)
 
 

@@ -16,7 +16,6 @@ from cnnlab.data.images import Splits
 from cnnlab.devices.ranks import barrier
 from cnnlab.errors import UserError
 from cnnlab.evaluation.assessment import CrossValidation
-from cnnlab.evaluation.calibration import fit_temperature
 from cnnlab.evaluation.kernel_ridge import fit_kernel_head
 from cnnlab.evaluation.predicting import predict_set
 from cnnlab.inference.ensemble import Ensemble
@@ -73,7 +72,7 @@ def cross_validate(
     if not is_scored.any():
         raise UserError("The source has learnt from every photo, so none is left for the folds.")
 
-    heads: list[nn.Module] = []
+    task, heads = pool.task, list[nn.Module]()
     answer: Callable[[np.ndarray], Tensor] = partial(_by_inner_run, run)
     if features and needs_only_heads(run.config) and (head := kernel_head_of(classifier)):
         answer = partial(
@@ -86,7 +85,7 @@ def cross_validate(
     for done, fold in enumerate(numbers, 1):
         if fold not in answers:
             answers[fold] = answer(folds == fold)
-            hits = answers[fold].argmax(1).numpy() == pool.labels[folds == fold]
+            hits = task.hits(task.likeliest(answers[fold]).numpy(), pool.targets[folds == fold])
             console.print(f"Fold {done}/{len(numbers)}: {hits.mean():.2%} of {len(hits):,} images")
             barrier()
             if run.hardware.is_leader:
@@ -95,16 +94,19 @@ def cross_validate(
     images, logits = pool[is_scored], logits[is_scored]
     if not logits.isfinite().all():
         raise run.diverged(run.epochs, float(getattr(classifier, "lr", 0)))
-    temperature = fit_temperature(logits, torch.from_numpy(images.labels))
-    log_probs = (logits / temperature).log_softmax(1)
+    temperature = task.fit_temperature(logits, torch.from_numpy(images.targets))
+    unfitted = task.log_probs(logits / temperature)
+    task, log_probs = task.fitted(unfitted, images.targets)
     ranks = np.searchsorted(numbers, folds[is_scored])
     return CrossValidation(
         images,
         log_probs,
         ranks,
+        task,
         temperature,
         int((~is_scored).sum()),
         heads if len(heads) == len(numbers) else [],
+        unfitted,
     )
 
 
@@ -131,7 +133,7 @@ def _by_inner_run(run: Run, is_held_out: np.ndarray) -> Tensor:
         inner, model = train_inner(run.config, folder, splits, run.hardware)
     answers = predict_set(Ensemble([model]), inner.data.splits.test, run.hardware).final
     discard(folder, run.hardware)
-    return answers
+    return model.task.logits(answers)
 
 
 def _val_fraction(run: Run) -> float:

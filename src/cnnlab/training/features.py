@@ -57,7 +57,11 @@ def compute_features(
     places = np.split(np.arange(len(keys)), ends[:-1])
     return {
         side: FeatureSet(
-            vectors, own, images.labels, digests[own] if images.groups is None else images.groups
+            vectors,
+            own,
+            images.labels,
+            digests[own] if images.groups is None else images.groups,
+            images.tags,
         )
         for (side, images), own in zip(sides.items(), places, strict=True)
     }
@@ -120,7 +124,6 @@ def _identity(
     elif blueprint.network == "pretrained":
         own = {key: getattr(part, key) for key in ("name", "size", "views", "width")}
         blueprint = replace(blueprint, options=own)
-    blueprint = replace(
-        blueprint, classes=[], tta=False, mirror=False, temperature=1, threshold=None
-    )
+    blueprint = replace(blueprint, classes=[], task="", tta=False, mirror=False)
+    blueprint = replace(blueprint, temperature=1, threshold=None, per_tag=None)
     return blueprint, summary.hexdigest(), hardware.precision, VERSION

@@ -10,10 +10,10 @@ from torch import Tensor
 from cnnlab.classes import match_classes
 from cnnlab.console import console
 from cnnlab.data.features import FeatureSet, SideBySide
+from cnnlab.data.labelled import label_columns
 from cnnlab.data.split import deal_folds
 from cnnlab.evaluation.kernel_ridge import fit_kernel_head
 from cnnlab.evaluation.probe import FOLDS, Probe, can_be_judged, fit_probe
-from cnnlab.evaluation.suspects import dispute, lead_of
 from cnnlab.models.kernel_head import KernelHead
 from cnnlab.models.plain import PlainClassifier
 from cnnlab.models.protocols import as_backbone
@@ -34,7 +34,8 @@ def prepare_features(run: Run, classifier: PlainClassifier) -> Features:
     if not as_backbone(classifier.network):
         return {}
     epochs_done, until = len(run.record.history), first_epoch_on_images(classifier)
-    classes, known = run.data.splits.classes, run.source.blueprint.classes if run.source else []
+    source, classes = run.source and run.source.blueprint, run.data.splits.classes
+    known = source.classes if source and source.task == classifier.task.name else []
     new_rows = np.flatnonzero(np.array(match_classes(classes, known)) < 0)
     kernel = kernel_head_of(classifier)
     # Epochs alone teach a kernel head next to nothing: it learns by taking new landmarks.
@@ -64,7 +65,7 @@ def prepare_features(run: Run, classifier: PlainClassifier) -> Features:
 
 
 def judge_labels(run: Run, features: Features) -> None:
-    """Record `dispute` and `lead_of` for each side in turn, by a head that did not learn the image.
+    """Record `Task.dispute` for each side in turn, by a head that did not learn the image.
 
     Only a backbone that has never trained on these images may judge them all.
     """
@@ -76,8 +77,7 @@ def judge_labels(run: Run, features: Features) -> None:
         for chunk in np.array_split(np.arange(len(images)), len(images) // _CHUNK + 1):
             vectors = torch.from_numpy(images.load(chunk))
             logits = probe.held_out_logits(vectors, chunk) if images is known else probe(vectors)
-            labels = torch.from_numpy(images.labels[chunk])
-            verdicts.append((*dispute(logits, labels), lead_of(logits)))
+            verdicts.append(images.task.dispute(logits, torch.from_numpy(images.targets[chunk])))
     suggested, scores, leads = (torch.cat(column) for column in zip(*verdicts, strict=True))
     scores[: len(known)] *= torch.from_numpy(probe.can_judge)
     run.record.disputes = [suggested, scores, leads]
@@ -101,15 +101,15 @@ def _start_kernel_head(run: Run, head: KernelHead, features: Features, known: li
     head.cpu()
     train, direct = features["train"], head.weight.detach()[:, : head.direct].clone()
     held_out = fit_kernel_head(head, _with_landmarks(head, train, known, run) if known else train)
-    if known:
-        head.weight.detach()[:, : head.direct] = direct
+    if run.source:
+        head.weight.detach()[:, : head.direct] = direct * bool(known)
     else:
         logits = torch.cat([held_out, *(answers_of(head, features[s]) for s in ("val", "test"))])
         images = FeatureSet.joined(list(features.values()))
-        suggested, scores = dispute(logits, torch.from_numpy(images.labels))
+        suggested, scores, leads = images.task.dispute(logits, torch.from_numpy(images.targets))
         # A class with one group in training is unknown to the fit without that group.
         scores[: len(train)] *= torch.from_numpy(can_be_judged(train.labels, train.groups))
-        run.record.disputes, run.out_of_fold = [suggested, scores, lead_of(logits)], held_out
+        run.record.disputes, run.out_of_fold = [suggested, scores, leads], held_out
     head.to(run.hardware.device)
 
 
@@ -118,12 +118,14 @@ def _with_landmarks(head: KernelHead, train: FeatureSet, known: list[str], run: 
 
     A landmark that is one of the photos gives way to it, as its label may have been corrected.
     """
-    labels = np.array(match_classes(known, run.data.splits.classes))[head.landmark_labels]
+    classes = run.data.splits.classes
+    numbers = np.array(match_classes(known, classes))
+    labels, is_known = train.task.renumber(head.landmark_labels.numpy(), numbers, len(classes))
     points, nearest = head.landmarks.float(), torch.full((len(labels),), math.inf)
     for chunk in np.array_split(np.arange(len(train)), len(train) // _CHUNK + 1):
         own = head.standardize(torch.from_numpy(train.load(chunk)))
         nearest = nearest.minimum(torch.cdist(points, own).amin(1))
-    stays = (labels >= 0) & (nearest.square() > _SAME_PHOTO).numpy()
+    stays = is_known & (nearest.square() > _SAME_PHOTO).numpy()
     offsets = torch.where(head.scale > 0, points[stays] / head.scale, 0)
     earlier = torch.nn.functional.pad(offsets + head.centre, (head.direct, 0))
     vectors = np.concatenate([train.load(), earlier.numpy()])
@@ -131,8 +133,8 @@ def _with_landmarks(head: KernelHead, train: FeatureSet, known: list[str], run: 
     return FeatureSet(
         SideBySide([(vectors, rows)]),
         rows,
-        np.concatenate([train.labels, labels[stays]]),
-        np.concatenate([train.groups, rows[len(train) :]]),
+        groups=np.concatenate([train.groups, rows[len(train) :]]),
+        **label_columns(np.concatenate([train.targets, labels[stays]])),
     )
 
 
@@ -146,4 +148,4 @@ def _start_linear_head(classifier: PlainClassifier, train: FeatureSet, rows: np.
 
 def _probe(features: FeatureSet, class_count: int) -> Probe:
     folds = deal_folds(features.labels, FOLDS, 0, features.groups)
-    return fit_probe(features.vectors, features.rows, features.labels, folds, class_count)
+    return fit_probe(features, folds, class_count)

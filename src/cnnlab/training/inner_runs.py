@@ -61,7 +61,7 @@ def train_inner(
     choose_lr(run, classifier, features)
     fit(run, classifier, callbacks, [])
     barrier()
-    return run, run.model_in(Checkpoint.open(folder.best), temperature=1.0)
+    return run, run.model_in(Checkpoint.open(folder.best), temperature=1.0, per_tag=None)
 
 
 def start_model(run: Run, classifier: Classifier) -> Features:

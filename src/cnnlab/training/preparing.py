@@ -12,7 +12,7 @@ from cnnlab.data.module import ImageData
 from cnnlab.data.photos.provenance import Provenance
 from cnnlab.devices.hardware import Hardware
 from cnnlab.errors import UserError
-from cnnlab.evaluation.thresholds import positive_classes
+from cnnlab.evaluation.thresholds import to_find
 from cnnlab.evaluation.unseen import unknown_overlap
 from cnnlab.models.input_size import with_input_size
 from cnnlab.runs.checkpoint import Checkpoint
@@ -82,9 +82,8 @@ def prepare_run(
 
 def _check_threshold(config: TrainConfig, splits: Splits) -> None:
     """Before training, and not after."""
-    if not (config.min_recall or config.min_precision):
+    if not to_find(config, splits.task, splits.classes):
         return
-    positive_classes(config, splits.classes)
     has_folds = config.final or config.folds not in ("auto", False) or config.is_closed_form
     if not (len(splits.val) or has_folds):
         raise UserError("A threshold is chosen on validation images. Raise data.val_fraction.")

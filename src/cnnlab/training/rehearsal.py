@@ -34,7 +34,7 @@ def lost_classes(
     for old in earlier:
         photos = join_sets(list(old.sides.values()))
         is_here = np.isin(photos.content_digests(), _digests(splits))
-        shares = np.bincount(photos.labels, is_here) / np.bincount(photos.labels).clip(min=1)
+        shares = photos[is_here].counts(len(old.classes)) / photos.counts(len(old.classes)).clip(1)
         renamed = {old.classes[label] for label in np.flatnonzero(shares > 0.5)}
         lacking = [name for name in lacking if name not in renamed]
     return lacking
@@ -43,21 +43,19 @@ def lost_classes(
 def keep_classes(splits: Splits, kept: list[str], earlier: list[Splits]) -> Rehearsal:
     """Add the `kept` classes, and to training and validation some of the `earlier` photos."""
     classes = sorted(sorted([*splits.classes, *kept]), key=natural_order)
-    sides = {
-        side: relabelled(images, splits.classes, classes) for side, images in splits.sides.items()
-    }
+    sides = {side: images.among(splits.classes, classes) for side, images in splits.sides.items()}
     rehearsed = {}
     for side, least in _LEAST_REHEARSED.items():
         own, taken = sides[side], _digests(splits)
         most, parts = max(least, np.bincount(own.labels, minlength=1).max()), []
         for old in earlier if len(own) else []:
-            images = relabelled(old.sides[side], old.classes, classes)
+            images = old.sides[side].among(old.classes, classes)
             images = images[~np.isin(images.content_digests(), taken)]
             taken = np.concatenate([taken, images.content_digests()])
             images = replace(images, ids=np.array([f"earlier: {i}" for i in images.ids], object))
             parts += [images[images.labels == n].spread(most) for n in np.unique(images.labels)]
         sides[side], rehearsed[side] = _copied_together([own, *parts]), sum(map(len, parts))
-    counts = np.bincount(sides["train"].labels, minlength=len(classes))
+    counts = sides["train"].counts(len(classes))
     unseen = [classes.index(name) for name in kept if not counts[classes.index(name)]]
     note = f"The data has no {listing(kept, 8)}, which the source knows, so the model keeps them."
     if rehearsed["train"]:
@@ -72,12 +70,6 @@ def keep_classes(splits: Splits, kept: list[str], earlier: list[Splits]) -> Rehe
         splits, classes=classes, train=sides["train"], val=sides["val"], test=sides["test"]
     )
     return Rehearsal(replace(wider, notes=notes, rehearsed=rehearsed), unseen)
-
-
-def relabelled(images: ImageSet, own_classes: list[str], classes: list[str]) -> ImageSet:
-    """The images of those classes that are among `classes`, numbered as there."""
-    labels = np.array(match_classes(own_classes, classes))[images.labels]
-    return replace(images, labels=labels)[labels >= 0]
 
 
 def _digests(splits: Splits) -> np.ndarray:

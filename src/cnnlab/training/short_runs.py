@@ -10,12 +10,10 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback
 from lightning.pytorch.utilities.seed import isolate_rng
-from torch.nn import functional
 
 from cnnlab.data.batches import EpochPlan, Source, TrainBatches, batch_starts
 from cnnlab.data.features import FeatureSet
 from cnnlab.data.images import ImageSet
-from cnnlab.evaluation.calibration import fit_temperature
 from cnnlab.evaluation.predicting import predict_set
 from cnnlab.inference.ensemble import Ensemble
 from cnnlab.models.classifier import Classifier
@@ -80,8 +78,10 @@ class ShortRuns:
     def loss_of_chance(self) -> float:
         """That of a model which knows only how common each class is."""
         # One more of each class, as the few images of a tiny set may all be of one.
-        counts = np.bincount(self.held_out.labels, minlength=len(self.start.blueprint.classes)) + 1
-        return float(-np.log(counts / counts.sum())[self.held_out.labels].mean())
+        task, targets = self.held_out.task, self.held_out.targets
+        counts = task.flags(targets, len(self.start.blueprint.classes)).sum(0) + 1
+        logits = task.logits(torch.from_numpy(counts / (len(targets) + 2)).log())
+        return task.losses(logits.expand(len(targets), -1), torch.from_numpy(targets)).mean().item()
 
     def loss_at(self, lr: float) -> float:
         """The held-out loss after training at this rate; infinite if it diverged.
@@ -89,11 +89,14 @@ class ShortRuns:
         It is taken at the best temperature, so that it rewards right answers and not boldness.
         """
         classifier = self.train_at(lr)
-        logits = predict_set(Ensemble([classifier]), self.held_out, self.run.hardware).final
+        task = classifier.task
+        logits = task.logits(
+            predict_set(Ensemble([classifier]), self.held_out, self.run.hardware).final
+        )
         if not logits.isfinite().all():
             return math.inf
-        labels = torch.from_numpy(self.held_out.labels)
-        return functional.cross_entropy(logits / fit_temperature(logits, labels), labels).item()
+        labels = torch.from_numpy(self.held_out.targets)
+        return task.losses(logits / task.fit_temperature(logits, labels), labels).mean().item()
 
     def train_at(self, lr: float, *callbacks: Callback) -> Classifier:
         classifier, ours = self.copy_at(lr), [QuickStatistics(), *callbacks]

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from cnnlab.evaluation.corruptions import by_corruption, corruption_mean
 from cnnlab.evaluation.predicting import hits_by_name
-from cnnlab.evaluation.scores import by_corruption, corruption_mean
 from cnnlab.models.plain import PlainClassifier
 from cnnlab.runs.checkpoint import Checkpoint
 from cnnlab.runs.metrics import SourceScores, SourceTest
@@ -16,7 +16,9 @@ def score_source(run: Run) -> None:
     """Record how the source of a fine-tuning does on the run's test set, unless that is known."""
     path = run.config.finetune
     if path and not run.record.before and len(run.data.splits.test) and Path(path).exists():
-        run.record.before = _scores_of(run.model_in(run.source or Checkpoint.open(path)), run)
+        source = run.source or Checkpoint.open(path)
+        if source.blueprint.task == run.data.splits.task.name:
+            run.record.before = _scores_of(run.model_in(source), run)
 
 
 def _scores_of(source: PlainClassifier, run: Run) -> SourceScores:

@@ -167,31 +167,6 @@ def test_spellings_of_a_word_and_letters_on_different_sides_are_one_class():
     assert set(read().labels.values()) == {"A", "Cat"}
 
 
-@pytest.mark.parametrize(
-    ("header", "cells"),
-    [
-        *(("labels", ["a", "b", f'"a{mark}b"']) for mark in " ,;|+"),
-        ("label", ["haze land", "land haze", "cloud"]),
-        ("label", ["a|b", "a|b|c", "d"]),
-        ("label", ["a;b", "c;d", "a;d"]),
-        ("Target", ["0 5", "1", "0 5 7"]),
-        ("labels", ["clear land", "clear land water", "clear land road"]),
-        ("label", ["['a']", "\"['a', 'b']\"", "['b']"]),
-        ("label", ["a", "b", "a,b"]),
-        ("sea,sky", ["1,0", "0,1", "1,1"]),
-    ],
-)
-def test_tags_are_refused(header, cells):
-    sheet("labels.csv", labelled("{n}.jpg", cells), f"image,{header}")
-    assert "several labels to a photo" in refusal()
-
-
-def test_a_row_for_each_tag_is_refused():
-    truth = labelled("{n}.jpg")
-    write("labels.csv", lines("image,label", *(f"{p},{c}\n{p},outside" for p, c in truth.items())))
-    assert "several labels to a photo" in refusal()
-
-
 def mask(n):
     image = Image.new("L", (48, 40))
     ImageDraw.Draw(image).ellipse([n, n, 20, 20], fill=255)
@@ -302,5 +277,5 @@ def test_a_repositorys_figures_are_no_class():
 def test_classes_that_only_seem_to_be_tags_are_settled_by_a_key():
     truth = labelled("{n}.jpg", ("bear", "black bear", "polar bear"))
     sheet("sheet.csv", truth, "image,labels")
-    assert "data.label_column='labels'" in refusal()
+    assert "data.tags=false" in refusal() and read(tags="false").task.name == "classes"
     assert read(label_column="labels").labels == truth

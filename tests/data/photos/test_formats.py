@@ -46,8 +46,7 @@ def test_label_studios_json_with_renamed_uploads_and_skipped_tasks():
     found = read()
     assert found.labels == truth and list(found.skipped) == ["skipped.jpg"]
     write("export.json", json.dumps([task(link.format(0), "cat", "dog"), *tasks[1:]]))
-    with pytest.raises(UserError, match="several labels"):
-        read()
+    assert read().labels == truth | {"my photo (0).jpg": "cat;dog"}
 
 
 def test_label_studios_short_json_and_its_own_copies_of_the_uploads():

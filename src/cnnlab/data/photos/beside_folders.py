@@ -47,6 +47,9 @@ def with_folders(
 ) -> Manifest:
     """Sheets beside class folders outrank them, complete them, or are too few rows to count."""
     sheet = sheets[0]
+    if found.task is not folders.task and covers(sheet.folder, set(found.labels)):
+        return found  # A folder cannot say that a photo has several tags.
+    found.share_task_with(folders)
     both = [photo for photo in found.labels if photo in folders.labels]
     pairs = {(found.labels[photo], folders.labels[photo]) for photo in both}
     classes = {name.casefold() for name in folders.labels.values()}

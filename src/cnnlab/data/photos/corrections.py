@@ -10,11 +10,13 @@ from cnnlab.data.photos.manifest import Manifest
 from cnnlab.data.photos.reviewed import bring, locate
 from cnnlab.data.photos.sheets.cells import tidy
 from cnnlab.data.photos.sheets.label_column import find_labels
-from cnnlab.data.photos.sheets.labelling import label_of_cells
+from cnnlab.data.photos.sheets.meanings import read_meanings
 from cnnlab.data.photos.sheets.opening import read_tables
 from cnnlab.data.photos.sheets.review_sheet import OWN_SHEET, REPLACED, Row, is_review_sheet
 from cnnlab.data.photos.sheets.sheet import Sheet
 from cnnlab.errors import UserError, listing, plural
+from cnnlab.tasks.naming import TAGS
+from cnnlab.tasks.tags import BETWEEN
 
 _LEAVE_OUT = ("left out", "leave out", "skip", "exclude", "drop", "delete", "remove", "ignore", "-")
 
@@ -63,7 +65,7 @@ def correct_by_review(found: Manifest, folder: Folder, rows: list[Row], name: st
 def _lay_over(found: Manifest, sheet: Sheet) -> None:
     sheet.refuse_unclear_rows()
     lost = [cell for cell, p in zip(sheet.cells, sheet.photos, strict=True) if cell and not p]
-    _change(found, _changes(sheet, set(found.labels.values())), lost, sheet.name)
+    _change(found, _changes(sheet, found), lost, sheet.name)
     sides = {p: side for p, side in zip(sheet.photos, sheet.sides, strict=True) if p and side}
     if sides and sides.keys() >= found.labels.keys():  # A side for every photo is a supplied split.
         found.sides |= sides
@@ -74,7 +76,7 @@ def _lay_over(found: Manifest, sheet: Sheet) -> None:
 
 
 def _change(found: Manifest, changes: dict[str, str], lost: list[str], name: str) -> None:
-    classes = set(found.labels.values())
+    classes = found.classes()
     counts: Counter[str] = Counter()
     for photo, label in changes.items():
         if label != (was := found.labels.get(photo, "")):
@@ -90,7 +92,7 @@ def _change(found: Manifest, changes: dict[str, str], lost: list[str], name: str
     done = listing(f"{plural(n, 'photo')} {what}" for what, n in counts.items() if n)
     found.note(f"Corrections from {name}: {done or 'no label changed'}.")
     known = {each.casefold() for each in classes}
-    if classes and (new := {c for c in found.labels.values() if c.casefold() not in known}):
+    if classes and (new := {c for c in found.classes() if c.casefold() not in known}):
         found.note(f"{name} brings classes that the source lacks: {listing(sorted(new), 8)}.")
     if lost:
         reason = f"listed in {name}, but there is no such photo"
@@ -107,16 +109,24 @@ def _pin(found: Manifest, sides: dict[str, str], name: str) -> None:
         found.note(f"{name} gives the side of {plural(len(pins), 'photo')}.{rest}")
 
 
-def _changes(sheet: Sheet, classes: set[str]) -> dict[str, str]:
+def _changes(sheet: Sheet, found: Manifest) -> dict[str, str]:
     """The new label of each photo. It is empty for one that is left out."""
     if not sheet.others and any(sheet.sides):
         return {}
     labels = find_labels(sheet, None)
-    means = label_of_cells(sheet, replace(labels, is_typed=True))
-    spelled = {tidy(name): name for name in classes} | {name: name for name in classes}
+    # Tags may be written as in the source, or as in a run's own sheets.
+    is_spelled = any(BETWEEN in cell for cell in labels.cells) or not found.separator
+    setting = (
+        ("true" if is_spelled else found.separator) if found.task is TAGS else sheet.folder.tags
+    )
+    meanings = read_meanings(sheet, replace(labels, is_typed=True), setting)
+    if meanings.task is TAGS and not set(labels.cells) <= {"", *_LEAVE_OUT, *found.labels.values()}:
+        found.as_tags()
+    known = set(found.labels.values())
+    spelled = {tidy(name): name for name in known} | {name: name for name in known}
     changes: dict[str, str] = {}
-    for photo, cell in zip(sheet.photos, labels.cells, strict=True):
-        label = spelled.get(cell) or ("" if cell.lower() in _LEAVE_OUT else means[cell])
+    for photo, cell, meant in zip(sheet.photos, labels.cells, meanings.labels, strict=True):
+        label = spelled.get(cell) or ("" if cell.lower() in _LEAVE_OUT else meant)
         if photo is None or (
             sheet.table.is_guess and not label
         ):  # An unsure model changes nothing.

@@ -82,7 +82,8 @@ def find_conflicts(photos: ImageSet) -> list[Conflict]:
     assert photos.families is not None
     conflicts, digests = [], photos.content_digests()
     for family in _members(photos.families):
-        first, others = family[0], family[photos.labels[family] != photos.labels[family[0]]]
+        first = family[0]
+        others = family[~photos.task.hits(photos.targets[family], photos.targets[first])]
         if not len(others):
             continue
         rivals, own = photos[others[:50]].load(), photos[family[:1]].load()
@@ -132,9 +133,11 @@ def describe_large_groups(
 ) -> list[str]:
     """The classes whose test photos are far from `share` because their groups are large."""
     assert photos.groups is not None
-    totals = np.bincount(photos.labels)
-    tested = np.bincount(photos.labels[sides == "test"], minlength=len(totals))
-    pairs, sizes = np.unique(np.stack([photos.labels, photos.groups]), axis=1, return_counts=True)
+    positions, numbers = photos.task.members(photos.targets)
+    totals = np.bincount(numbers)
+    tested = np.bincount(numbers[sides[positions] == "test"], minlength=len(totals))
+    members = np.stack([numbers, photos.groups[positions]])
+    pairs, sizes = np.unique(members, axis=1, return_counts=True)
     largest = np.zeros(len(totals), np.int64)
     np.maximum.at(largest, pairs[0], sizes)
     is_off = (tested < share * totals / 2) | (tested > 2 * share * totals)

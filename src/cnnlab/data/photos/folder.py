@@ -21,6 +21,7 @@ class Folder:
     elsewhere: dict[str, str] = field(default_factory=dict)
     tables: list[Table] = field(default_factory=list)  # Those that the photos came out of.
     encoding: str = "utf-8"
+    tags: str = "auto"  # `data.tags`, for its sheets.
 
     def file(self, name: str) -> Path:
         return self.root / self.elsewhere.get(name, name)

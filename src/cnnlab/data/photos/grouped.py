@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cnnlab.data.images import Conflict, ImageSet, Shape, natural_order
+from cnnlab.data.labelled import label_columns
 from cnnlab.data.photos.findings import (
     describe_conflicts,
     describe_limits,
@@ -56,23 +57,22 @@ def decode_and_group(
         examples = listing((f"{file} ({reason})" for file, reason in reasons), 3)
         raise UserError(f"No photo has a label and can be read: {examples}")
     ids, rows = np.array(list(rows_by_photo), dtype=object), np.array(list(rows_by_photo.values()))
-    classes = sorted(sorted({manifest.labels[photo] for photo in ids}), key=natural_order)
-    number = {name: position for position, name in enumerate(classes)}
-    labels = np.array([number[manifest.labels[photo]] for photo in ids], np.int64)
+    classes = sorted(sorted(manifest.classes(ids)), key=natural_order)
+    if not classes:
+        raise UserError(f"No photo has any tag ({manifest.layout}).")
+    columns = label_columns(
+        manifest.task.encode([manifest.labels[photo] for photo in ids], classes)
+    )
     chunks = np.array_split(rows, len(rows) // 512 + 1)
     marks = np.concatenate([make_marks(store.digests[c], store.thumbnails[c]) for c in chunks])
 
-    ungrouped = ImageSet(store.pixels, rows, labels, ids, marks)
+    ungrouped = ImageSet(store.pixels, rows, ids=ids, marks=marks, **columns)
     shades = describe_shades(ungrouped, store, rendering, seen)
     kinship = find_kinship(ungrouped, store, seen, by_pixels, rendering)
     subjects = np.array([manifest.subjects.get(photo, "") for photo in ids], dtype=object)
     of_learnt_subjects = np.array([photo in manifest.of_learnt_subjects for photo in ids])
-    images = ImageSet(
-        store.pixels,
-        rows,
-        labels,
-        ids,
-        marks,
+    images = replace(
+        ungrouped,
         families=kinship.families,
         subjects=subjects,
         groups=join_groups(kinship.families, subjects),

@@ -3,14 +3,16 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 from cnnlab.data.photos.sheets.review_sheet import Row
 from cnnlab.errors import UserError, listing
+from cnnlab.tasks.naming import CLASSES, TAGS
+from cnnlab.tasks.task import Task
 
 REVIEWED = (
     "Labels behind this score were reviewed with a model's help. Such a review mends the wrong"
@@ -39,6 +41,8 @@ class Manifest:
 
     layout: str
     labels: dict[str, str] = field(default_factory=dict)
+    task: Task = CLASSES  # It spells the labels.
+    separator: str = ""  # Of the tags in the source's cells.
     sides: dict[str, str] = field(default_factory=dict)
     pins: dict[str, str] = field(default_factory=dict)  # Sides of single photos in a cut split.
     subjects: dict[str, str] = field(default_factory=dict)
@@ -66,6 +70,28 @@ class Manifest:
         is_touched = not helped.keys().isdisjoint(helped if scored is None else scored)
         return [REVIEWED] if is_touched or is_thinned else []
 
+    def classes(self, photos: Iterable[str] | None = None) -> set[str]:
+        """Of these photos, or of all."""
+        labels = self.labels.values() if photos is None else map(self.labels.__getitem__, photos)
+        return {name for label in set(labels) for name in self.task.names_in(label)}
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        task, labels = self.task, set(self.labels.values())
+        new = {old: task.label_of(names[n] for n in task.names_in(old)) for old in labels}
+        self.labels = {photo: new[label] for photo, label in self.labels.items()}
+
+    def as_tags(self) -> None:
+        """Each photo's class becomes its only tag."""
+        if self.task is not TAGS:
+            self.labels = {photo: TAGS.label_of([name]) for photo, name in self.labels.items()}
+            self.task = TAGS
+
+    def share_task_with(self, other: "Manifest") -> None:
+        """Beside a source of tags, a class is a tag."""
+        if TAGS in (self.task, other.task):
+            self.as_tags()
+            other.as_tags()
+
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
@@ -76,17 +102,20 @@ class Manifest:
 
     def unify_spellings(self) -> None:
         """Make `Cat` and `cat ` one class, under the commoner spelling. `A` and `a` stay two."""
-        tidy = {raw: unicodedata.normalize("NFC", raw.strip()) for raw in set(self.labels.values())}
-        placed = {(tidy[raw], self.sides.get(photo)) for photo, raw in self.labels.items()}
+        tidy = {raw: unicodedata.normalize("NFC", raw.strip()) for raw in self.classes()}
+        names_in = cache(self.task.names_in)
+        uses = [
+            (tidy[n], self.sides.get(p)) for p, raw in self.labels.items() for n in names_in(raw)
+        ]
+        placed = set(uses)
         together = Counter((_folded(name), side) for name, side in placed)
         # Where no side has both, as with train/A and test/a, they are two spellings of one class.
         case_matters = any(n > 1 and _LETTERS.search(name) for (name, _), n in together.items())
         key = _letters_kept if case_matters else _folded
         spellings: dict[str, list[str]] = {}
-        for name, _ in Counter(map(tidy.__getitem__, self.labels.values())).most_common():
+        for name, _ in Counter(name for name, _ in uses).most_common():
             spellings.setdefault(key(name), []).append(name)
-        chosen = {raw: spellings[key(name)][0] for raw, name in tidy.items()}
-        self.labels = {photo: chosen[raw] for photo, raw in self.labels.items()}
+        self.rename({raw: spellings[key(name)][0] for raw, name in tidy.items()})
         for names in spellings.values():
             if len(names) > 1:
                 self.note(
@@ -98,8 +127,7 @@ class Manifest:
         test = {
             photo for photo, side in self.sides.items() if side == "test" and photo in self.labels
         }
-        learnt = {label for photo, label in self.labels.items() if photo not in test}
-        tested = {self.labels[photo] for photo in test}
+        learnt, tested = self.classes(self.labels.keys() - test), self.classes(test)
         if learnt and learnt.isdisjoint(tested):
             if len(tested) > 1:
                 raise UserError(

@@ -1,5 +1,6 @@
 """The LightningDataModules for a folder of photos and for the weather set."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,7 @@ from cnnlab.data.photos.source import Source, read_source
 from cnnlab.data.photos.subjects.patients import with_subjects
 from cnnlab.data.rendering import Rendering
 from cnnlab.errors import UserError, check_choice, check_number
+from cnnlab.tasks.naming import TAGS
 
 _WEATHER = Published(
     "weather.zip",
@@ -54,16 +56,21 @@ class Photos(PhotoSettings, ImageData):
 
     @cached_property
     def manifest(self) -> Manifest:
-        found = read_source(
-            Source(
-                self.sources,
-                self.labels,
-                self.label_column,
-                self.pattern,
-                self.encoding,
-                self.corrections,
-            )
+        source = Source(
+            self.sources,
+            self.labels,
+            self.label_column,
+            self.pattern,
+            self.encoding,
+            self.corrections,
+            str(self.tags).lower(),
         )
+        found = read_source(source)
+        words = {word for name in found.classes() for word in [name, *re.split(r"[\s,;|]+", name)]}
+        # A few photos need not show by themselves that their labels are a checkpoint's tags.
+        if source.tags == "auto" and found.task is not TAGS and words & set(self.known_tags):
+            is_spaced = all(set(name.split()) <= set(self.known_tags) for name in found.classes())
+            found = read_source(replace(source, tags="space" if is_spaced else "true"))
         return with_subjects(found, self.group, self.seen)
 
     @cached_property

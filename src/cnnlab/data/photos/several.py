@@ -31,7 +31,7 @@ def short_names(paths: list[Path]) -> list[str]:
 
 def join_folders(folders: dict[str, Folder]) -> Folder:
     first = next(iter(folders.values()))
-    joined = Folder(first.root, [], encoding=first.encoding)
+    joined = Folder(first.root, [], encoding=first.encoding, tags=first.tags)
     for name, folder in folders.items():
         joined.photos += [f"{name}/{photo}" for photo in folder.photos]
         joined.others += [f"{name}/{file}" for file in folder.others]
@@ -47,6 +47,7 @@ def add_part(whole: Manifest, name: str, part: Manifest, names: list[str]) -> No
     if "train" in map(side_named, names) and (side := side_named(name)) and not part.sides:
         part = replace(part, sides=dict.fromkeys(part.labels, side))
     whole.layout = "; ".join(filter(None, [whole.layout, f"in {name}, {part.layout}"]))
+    whole.share_task_with(part)
     whole.labels |= _under(name, part.labels)
     whole.sides |= _under(name, part.sides)
     whole.skipped = {f: why for f, why in whole.skipped.items() if f not in whole.labels}

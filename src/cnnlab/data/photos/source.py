@@ -39,6 +39,7 @@ class Source:
     pattern: str | None = None
     encoding: str = "utf-8"
     corrections: str | Path | None = None
+    tags: str = "auto"
 
 
 def read_source(source: Source) -> Manifest:
@@ -59,6 +60,8 @@ def read_source(source: Source) -> Manifest:
     else:
         (folder,) = folders.values()
         found = _read_one(folder, source)
+    if source.tags not in ("auto", "false"):
+        found.as_tags()
     if reviewed:
         correct_by_review(found, folder, reviewed, fixes.name)
     elif source.corrections is not None:
@@ -68,7 +71,7 @@ def read_source(source: Source) -> Manifest:
     _account_for_the_rest(found, folder)
     for path in source.paths:
         _check_zip_names(found, path, source.encoding)
-    if (count := len(set(found.labels.values()))) > MAX_CLASSES:
+    if (count := len(found.classes())) > MAX_CLASSES:
         raise UserError(f"Found {count:,} classes ({found.layout}); the limit is {MAX_CLASSES:,}.")
     return found
 
@@ -81,7 +84,7 @@ def _open(path: Path, source: Source) -> Folder:
         root = as_folder(path, source.encoding)
         files = list_folder(root)
         folder = Folder(root, files.photos, files.others, files.skipped)
-    folder.encoding = source.encoding
+    folder.encoding, folder.tags = source.encoding, source.tags
     if companions := find_companions(folder.root, folder.photos):
         folder.photos = [photo for photo in folder.photos if photo not in companions]
         folder.skipped |= companions

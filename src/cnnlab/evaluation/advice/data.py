@@ -8,9 +8,9 @@ from cnnlab.errors import listing, plural
 from cnnlab.evaluation.advice.commands import train_again
 from cnnlab.evaluation.held_out import HeldOut
 from cnnlab.evaluation.learning_curve import gain_from_doubling
-from cnnlab.evaluation.scores import wilson_interval
 from cnnlab.runs.command_line import command_line
 from cnnlab.runs.metrics import Advice, Metrics
+from cnnlab.tasks.scores import wilson_interval
 
 _MANY_WRONG = 0.025
 _FEW_TO_LEARN, _FEW_TO_SCORE = 10, 5
@@ -44,12 +44,16 @@ def on_labels(config: TrainConfig, metrics: Metrics, splits: Splits) -> list[Adv
 def on_chance(held_out: HeldOut) -> list[Advice]:
     if not len(held_out):
         return []
-    accuracy, commonest = held_out.hits.mean(), np.bincount(held_out.labels).max() / len(held_out)
+    accuracy, counts = (
+        held_out.hits.mean(),
+        np.unique(held_out.targets, axis=0, return_counts=True)[1],
+    )
+    commonest = counts.max() / len(held_out)
     if commonest > _WEAK or wilson_interval(accuracy, len(held_out))[0] > commonest:
         return []  # Where one class is nearly all, the classes' own recalls say more.
     finding = (
         f"At {accuracy:.1%} on held-out images, it is not clearly better than always answering with"
-        " the commonest class. Check that the labels belong to these images."
+        " the commonest label. Check that the labels belong to these images."
     )
     return [Advice(finding=finding, command=None)]
 
@@ -84,9 +88,11 @@ def on_test_overlap(splits: Splits) -> list[Advice]:
 
 def on_rare_classes(splits: Splits, held_out: HeldOut) -> list[Advice]:
     count = len(splits.classes)
-    sizes = np.bincount(splits.train.labels, minlength=count)
-    judged = np.bincount(held_out.labels, minlength=count)
-    right = np.bincount(held_out.labels, held_out.hits, minlength=count)
+    sizes, task = splits.train.counts(count), held_out.task
+    has, said = (
+        task.flags(each, count) for each in (held_out.targets, task.answers(held_out.log_probs))
+    )
+    judged, right = has.sum(0), (has & said).sum(0)
     is_rare = sizes * _RARE <= sizes.max()
     is_weak = is_rare & (judged >= _FEW_TO_SCORE) & (right < _WEAK * judged)
     is_known = (sizes > 0) | (judged > 0)  # A source's class may have been kept without photos.

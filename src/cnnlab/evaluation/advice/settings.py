@@ -8,8 +8,8 @@ from cnnlab.config.setting import as_list
 from cnnlab.errors import plural
 from cnnlab.evaluation.advice.commands import train_again, train_by_default
 from cnnlab.evaluation.advice.usual import Usual, usual_settings
-from cnnlab.evaluation.scores import wilson_interval
 from cnnlab.runs.metrics import Advice, Metrics
+from cnnlab.tasks.scores import wilson_interval
 
 _FAR, _VERY_FAR = 3, 8  # Factors between a setting and its usual value.
 _FITTED, _NEARLY_FITTED, _POORLY_FITTED = 0.98, 0.95, 0.85  # Accuracies.

@@ -8,11 +8,12 @@ import numpy as np
 import onnx
 
 from cnnlab.inference.card import Card
-from cnnlab.inference.decision import decide
 from cnnlab.inference.engine import Output
 from cnnlab.inference.export import with_card
 from cnnlab.inference.int8.rewriting import Quantizer
 from cnnlab.inference.onnx_engine import OnnxEngine, open_session
+from cnnlab.tasks.naming import task_of
+from cnnlab.tasks.task import Task
 
 _MOST_LOSS = 0.01
 _MOST_EXPECTED_LOSS = 0.005
@@ -52,7 +53,7 @@ def quantize(model: onnx.ModelProto, card: Card, photos: Photos) -> Quantized:
         # Among under a hundred photos, one close call is more than a point.
         lost = round((before.accuracy - after.accuracy) * len(photos.labels))
         is_right = lost <= max(1, _MOST_LOSS * len(photos.labels))
-        if is_right and _expected_loss(before, after) <= _MOST_EXPECTED_LOSS:
+        if is_right and _expected_loss(before, after, task_of(card)) <= _MOST_EXPECTED_LOSS:
             break
     if before.strangeness is not None and after.strangeness is not None:
         # Rounding adds to every squared distance, and would turn more of one's own photos away.
@@ -79,12 +80,15 @@ def _try(model: onnx.ModelProto, card: Card, photos: Photos) -> Trial:
     started = time.perf_counter()
     probabilities, *strangeness = engine.run(photos.measured, ["probabilities", *more])
     seconds = (time.perf_counter() - started) / len(probabilities)
-    accuracy = float(np.mean(decide(probabilities, card.classes, card.threshold) == photos.labels))
+    task = task_of(card)
+    answers = task.decide(probabilities, card.classes, card.threshold)
+    accuracy = float(task.hits(answers, photos.labels).mean())
     return Trial(len(content), seconds, accuracy, probabilities, next(iter(strangeness), None))
 
 
-def _expected_loss(before: Trial, after: Trial) -> float:
+def _expected_loss(before: Trial, after: Trial, task: Task) -> float:
     """By the float model's own probabilities. On few photos, luck in the labels hides a loss."""
-    chosen = np.take_along_axis(before.probabilities, after.probabilities.argmax(1)[:, None], 1)
-    losses = before.probabilities.max(1) - chosen[:, 0]
+    own, other = (task.decide(each.probabilities) for each in (before, after))
+    shares = before.probabilities
+    losses = np.abs(task.confidence(shares, own) - task.confidence(shares, other))
     return float((losses.sum() - losses.max()) / len(losses))  # One photo may be luck too.

@@ -6,7 +6,6 @@ const ON_VIEW = matchMedia("(max-width: 520px)").matches ? 4 : album.onView;
 const BATCH = 60; // Tiles are made only as they are asked for.
 
 const listed = (name) => (album.lists[name] ?? []).map((number) => album.photos[number]);
-const answerOf = (photo) => photo.answers[0][0];
 const count = (number) => number.toLocaleString("en");
 const percent = (share) => `${(100 * share).toFixed(share > 0.99 || share < 0.01 ? 1 : 0)}%`;
 
@@ -21,14 +20,14 @@ function imageOf(photo) {
   return make("img", { src: photo.url, alt: "", className });
 }
 
-const labelled = (photo) => make("span", {}, `labelled ${classes[photo.label]}`);
+const labelled = (photo) => make("span", {}, `labelled ${photo.label}`);
 const CAPTIONS = {
-  label: (photo) => [make("b", {}, classes[photo.label])],
-  dispute: (photo) => [make("b", {}, `${count(photo.rank)}. Perhaps ${classes[photo.suggested]}`), labelled(photo)],
+  label: (photo) => [make("b", {}, photo.label)],
+  dispute: (photo) => [make("b", {}, `${count(photo.rank)}. Perhaps ${photo.suggested}`), labelled(photo)],
   answer(photo) {
-    const [answer, share] = photo.answers[0];
+    const { answer, confidence: share } = photo;
     const [className, mark] = answer === photo.label ? ["right", "✓"] : ["wrong", "✗"];
-    return [make("b", { className }, `${mark} ${classes[answer]}, ${percent(share)}`), answer !== photo.label && labelled(photo)];
+    return [make("b", { className }, `${mark} ${answer}, ${percent(share)}`), answer !== photo.label && labelled(photo)];
   },
 };
 
@@ -99,8 +98,8 @@ function showSet(title, parts) {
 }
 
 function inCell(label, answer) {
-  const photos = listed(label === answer ? "right" : "mistakes");
-  return photos.filter((photo) => photo.label === label && answerOf(photo) === answer);
+  const photos = [...(label === answer ? listed("right") : []), ...listed("mistakes")];
+  return photos.filter(({ has, said }) => has.includes(label) && said.includes(answer));
 }
 
 function showCell(label, answer, total) {
@@ -115,9 +114,9 @@ function showClass(label) {
   const mistakes = listed("mistakes");
   const [right, missed, taken] = album.tallies?.[label] ?? [];
   showSet(classes[label], [
-    ["Missed", mistakes.filter((photo) => photo.label === label), "answer", missed],
-    ["Others taken for it", mistakes.filter((photo) => answerOf(photo) === label), "answer", taken],
-    ["Labels to check", listed("suspects").filter((photo) => photo.label === label), "dispute"],
+    ["Missed", mistakes.filter(({ has, said }) => has.includes(label) && !said.includes(label)), "answer", missed],
+    ["Others taken for it", mistakes.filter(({ has, said }) => said.includes(label) && !has.includes(label)), "answer", taken],
+    ["Labels to check", listed("suspects").filter(({ has }) => has.includes(label)), "dispute"],
     ["Recognised, the least confident first", inCell(label, label), "answer", right],
     ["Samples", listed(`class ${classes[label]}`), "label"],
   ]);

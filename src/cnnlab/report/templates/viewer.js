@@ -56,8 +56,8 @@ function viewsOf(photo) {
 
 function factsOf(photo) {
   const line = (className, ...parts) => make("p", { className }, ...parts);
-  const answers = photo.answers.map(([answer, share]) => {
-    const className = answer === photo.label ? "answer own" : "answer";
+  const answers = (photo.shares ?? []).map(([answer, share]) => {
+    const className = photo.has.includes(answer) ? "answer own" : "answer";
     const bar = make("div", { className }, make("span", {}, classes[answer]), make("b", {}, percent(share)));
     bar.style.setProperty("--share", `${100 * share}%`);
     return bar;
@@ -66,7 +66,7 @@ function factsOf(photo) {
   const about = make(
     "div",
     {},
-    line("", "Labelled ", make("b", {}, classes[photo.label])),
+    line("", "Labelled ", make("b", {}, photo.label)),
     line(
       "soft",
       "fold" in photo ? `Held out in fold ${photo.fold}. ` : `${SIDES[photo.side]}. `,
@@ -74,7 +74,7 @@ function factsOf(photo) {
       photo.file && make("a", { href: photo.file, target: "_blank" }, "Open the original"),
     ),
     photo.rank &&
-      line("", `Number ${count(photo.rank)} of the labels to check: perhaps `, make("b", {}, classes[photo.suggested])),
+      line("", `Number ${count(photo.rank)} of the labels to check: perhaps `, make("b", {}, photo.suggested)),
   );
   const whyNone = isScored && photo.side === "train" && "The model learnt from it, so its answer would prove nothing.";
   const answered = answers.length ? [line("soft", "The model’s answers"), ...answers] : [line("soft", whyNone)];

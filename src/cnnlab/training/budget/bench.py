@@ -2,23 +2,21 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from cnnlab.config.model import DEFAULT_BACKBONE
 from cnnlab.data.batches import eval_batch_size
 from cnnlab.data.features import FeatureSet, SideBySide
 from cnnlab.data.module import ImageData
-from cnnlab.data.split import deal_folds
 from cnnlab.devices.hardware import Hardware
 from cnnlab.evaluation import kernel_ridge
 from cnnlab.evaluation.predicting import batches_of
-from cnnlab.evaluation.probe import FOLDS, MOST_FITTED
+from cnnlab.evaluation.probe import MOST_FITTED, to_fit
 from cnnlab.models.freezing import weighted_layers
 from cnnlab.models.kernel_head import FeatureBlock, KernelHead
 from cnnlab.models.plain import PlainClassifier
@@ -117,21 +115,18 @@ class Bench:
 
     def score(self, members: list[Member]) -> Score:
         judged, classes = self._judged(members[0]), len(self._data.splits.classes)
-        labels = torch.from_numpy(judged.labels)
         gram = torch.stack([self._grams[member] for member in members]).mean(0)
-        folds = deal_folds(judged.labels, FOLDS, 0, judged.groups)
-        answers = kernel_ridge.held_out_from_products(gram, labels, classes, folds)
-        loss = (answers - functional.one_hot(labels, classes)).square().sum(1).mean()
-        return Score(float((answers.argmax(1) == labels).float().mean()), float(loss), len(labels))
+        answers, task = kernel_ridge.held_out_from_products(gram, judged, classes), judged.task
+        loss = (answers - to_fit(judged, classes)[1]).square().sum(1).mean()
+        return Score(
+            task.accuracy(task.log_probs(answers), judged.targets), float(loss), len(judged)
+        )
 
     def validation_logits(self, members: list[Member]) -> Tensor:
         """Of these backbones' kernel head, fitted on the training photos."""
         sides = [self.features[member] for member in members]
         vectors = SideBySide([store for each in sides for store in each["train"].vectors.stores])
-        train, val = (
-            FeatureSet(vectors, own.rows, own.labels, own.groups)
-            for own in (sides[0]["train"], sides[0]["val"])
-        )
+        train, val = (replace(own, vectors=vectors) for own in (sides[0]["train"], sides[0]["val"]))
         blocks = [block for member in members for block in self._backbones[member.name].blocks]
         head = KernelHead(blocks, len(self._data.splits.classes))
         kernel_ridge.fit_kernel_head(head, train)

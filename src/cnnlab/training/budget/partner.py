@@ -4,14 +4,12 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.setting import Node
 from cnnlab.config.variants import partner_config
 from cnnlab.data.images import Splits
 from cnnlab.devices.hardware import Hardware
-from cnnlab.evaluation.calibration import fit_temperature
 from cnnlab.evaluation.predicting import predict_set
 from cnnlab.inference.ensemble import Ensemble
 from cnnlab.training.budget.ladder import CONVNEXT, Member
@@ -57,12 +55,12 @@ def train_partner(
     if batches := run.config.trainer.extra.get("limit_train_batches"):
         settings["trainer"] = {"limit_train_batches": batches}
 
-    labels = torch.from_numpy(splits.val.labels)
-    own = predict_set(Ensemble([model]), splits.val, hardware).final
-    sharpness = 1 / fit_temperature(own, labels)
+    labels, task = torch.from_numpy(splits.val.targets), splits.task
+    own = task.logits(predict_set(Ensemble([model]), splits.val, hardware).final)
+    sharpness = 1 / task.fit_temperature(own, labels)
     blends = [share * sharpness * own + (1 - share) * committee_logits for share in _SHARES]
-    losses = [functional.cross_entropy(b / fit_temperature(b, labels), labels) for b in blends]
-    hits = [float((answers.argmax(1) == labels).float().mean()) for answers in (*blends, own)]
+    losses = [task.losses(b / task.fit_temperature(b, labels), labels).mean() for b in blends]
+    hits = [task.accuracy(task.log_probs(each), splits.val.targets) for each in (*blends, own)]
     best = min(
         (n for n in range(len(blends)) if hits[n] >= hits[0]), key=lambda n: float(losses[n])
     )

@@ -21,9 +21,10 @@ _MOST_PIXELS = 64_000_000  # A small file can unpack to gigabytes.
 
 class Answer(BaseModel):
     image: str | None = Field(description="The file's name, if it came in a form")
-    predicted: str = Field(description="A class, `unsure` or `unknown`")
+    predicted: str = Field(description="A class or tags, `unsure` or `unknown`")
     confidence: float = Field(description="The probability of the best guess")
     best_guess: str = Field(description="The class, also where it is not the answer")
+    classes: list[str] = Field(description="Of the best guess: its class, or each of its tags")
     probabilities: dict[str, float] = Field(description="Of every class, the likeliest first")
     strangeness: float | None = Field(description="With `unknown`; above 1 the photo is unknown")
     note: str | None = Field(description="What is doubtful about the picture")

@@ -17,6 +17,7 @@ from cnnlab.data.photos.sheets.review_sheet import CHANGED, KEPT, REPLACED, Row
 from cnnlab.errors import UserError
 from cnnlab.inference.opening import open_predictor
 from cnnlab.runs.checkpoint import Checkpoint
+from cnnlab.tasks.naming import TAGS
 from cnnlab.web.review.catalogue import Catalogue
 from cnnlab.web.review.copies import find_conflicts
 from cnnlab.web.review.ledger import Ledger
@@ -24,7 +25,7 @@ from cnnlab.web.review.queues import Entry, Queue, doubtful_labels, mistakes
 from cnnlab.web.review.retraining import Commands, Retraining
 from cnnlab.web.review.suggestions import suggest
 
-Action = Literal["keep", "label", "exclude", "reopen"]
+Action = Literal["keep", "label", "add", "remove", "exclude", "reopen"]
 _LONGEST_LABEL = 200
 
 
@@ -46,7 +47,8 @@ class Session:
         sheet = self.run.path / "review" / "corrections.csv"
         self.ledger = Ledger(sheet, [*self.catalogue.rows, *replaced])
         self.retraining: Retraining | None = None
-        self._classes = set(data.manifest.labels.values())
+        self._classes = data.manifest.classes()
+        self.task = data.manifest.task
         self._lock = threading.Lock()
         self._decided_queue = Queue("Decided", "What this review has decided, the latest first.")
         self._listed: dict[str, Row] = {}  # The decisions that this queue was made from.
@@ -93,7 +95,8 @@ class Session:
         return Counter(self.outcome_of(entry.photo) for entry in self.queues()["decided"].entries)
 
     def classes(self) -> list[str]:
-        typed = {row.label for row in self.ledger.decided.values()} - {""}
+        labels = {row.label for row in self.ledger.decided.values()} - {""}
+        typed = {name for label in labels for name in self.task.names_in(label)}
         return sorted(sorted(self._classes | typed), key=natural_order)
 
     def decide(self, decisions: list[tuple[int, Action, str]]) -> None:
@@ -118,13 +121,27 @@ class Session:
             return None
         if action == "keep" and not before.label:
             raise UserError(f"{before.image} has no label to keep. Label it, or exclude it.")
-        label = self._checked(label) if action == "label" else before.label * (action == "keep")
+        names = self._names_after(photo, action, label)
+        label = before.label * (action == "keep") if names is None else self.task.label_of(names)
         if before.label:
             row = self.row_of(photo)  # Its side may have been edited by hand.
         else:
             # Chosen for being hard, it would be an unfair test. But a new class needs some.
-            row = before._replace(split="train" if label in self._classes else "")
+            row = before._replace(
+                split="train" if label and self._classes.issuperset(names or []) else ""
+            )
         return row._replace(label=label, decision=KEPT if label == before.label else CHANGED)
+
+    def _names_after(self, photo: int, action: Action, label: str) -> list[str] | None:
+        """The classes that an action gives a photo, if it names any."""
+        if action == "label":
+            return list(map(self._checked, self.task.names_in(label)))
+        if action not in ("add", "remove"):
+            return None
+        if self.task is not TAGS:
+            raise UserError("A photo of this run has one class, and no tags to add or remove.")
+        others = [name for name in self.task.names_in(self.row_of(photo).label) if name != label]
+        return [*others, self._checked(label)] if action == "add" else others
 
     def _checked(self, label: str) -> str:
         if label in self._classes:

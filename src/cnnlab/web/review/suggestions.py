@@ -42,8 +42,10 @@ def suggest(
         chunk = photos[start : start + _CHUNK]
         for photo, answer in zip(chunk, model.predict(map(catalogue.file_of, chunk)), strict=True):
             if shares := answer.probabilities:
-                (guess, first), (_, second) = list(shares.items())[:2]
-                entries[photo], doubts[photo] = Entry(photo, guess, first), 1 - first + second
+                first = answer.confidence or 0
+                second = next((p for name, p in shares.items() if name not in answer.classes), 0)
+                entries[photo] = Entry(photo, answer.best_guess or "", first)
+                doubts[photo] = 1 - first + second
         if doubts and time.monotonic() - started > due:
             publish()
             due = 3 * round(time.monotonic() - started)

@@ -38,7 +38,7 @@ async function show(file) {
     part(".answer").textContent = answer.predicted;
     part(".note").textContent = [!isClass && why, answer.note].filter(Boolean).join("; ");
     // JavaScript puts keys that look like numbers first, so they are ranked again.
-    for (const [name, share] of Object.entries(answer.probabilities).sort((a, b) => b[1] - a[1]).slice(0, 3)) {
+    for (const [name, share] of Object.entries(answer.probabilities).sort((a, b) => b[1] - a[1]).slice(0, answer.classes.length + 2)) {
       part(".shares").append(
         element("span", { textContent: name }),
         element("progress", { value: share }),

@@ -19,7 +19,7 @@ _NUMBERED_LINE = re.compile(rf"({_NUMBER.pattern})(?:\s*[:,;=]\s*|\s+)(\S.*)")
 
 def name_classes(found: Manifest, folder: Folder) -> None:
     """Replace numbers by names, if one file names them all beyond doubt."""
-    numbers = set(found.labels.values())
+    numbers = found.classes()
     if not numbers or not all(map(_NUMBER.fullmatch, numbers)):
         return
     readings, doubts = {}, []
@@ -42,7 +42,7 @@ def name_classes(found: Manifest, folder: Folder) -> None:
             doubts.append(file)
     if len({tuple(sorted(named.items())) for named in readings.values()}) == 1:
         file, named = next(iter(readings.items()))
-        found.labels = {photo: named[label] for photo, label in found.labels.items()}
+        found.rename(named)
         found.layout += f", with class names from {file}"
         found.used.update(readings)
     elif readings:

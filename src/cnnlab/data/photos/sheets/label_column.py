@@ -1,5 +1,6 @@
 """Which of a sheet's columns holds the classes."""
 
+import json
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -30,6 +31,7 @@ class Labels:
     cells: list[str]  # One for each row.
     columns: tuple[int, ...]
     is_typed: bool = False  # The user has said that these are the classes.
+    are_tags: bool = False  # Then each cell is a list of them.
 
 
 def named_columns(sheet: Sheet, wanted: str | None) -> list[int]:
@@ -102,10 +104,12 @@ def which_column(sheet: Sheet, columns: list[int]) -> UserError:
         f"{sheet.header[n]} has {listing(filter(None, dict.fromkeys(sheet.column(n))), 3)}"
         for n in columns[:4]
     )
+    flags = [sheet.header[n] for n in _flags(sheet, columns)]
+    as_tags = f" Or data.tags=true takes {listing(flags, 8)} as tags." if len(flags) > 1 else ""
     return UserError(
         f"Cannot tell which column of {sheet.name} holds the class ({'; '.join(examples)}). Set"
         f" data.label_column to one of: {listing(sheet.header[n] for n in columns)}. For example:"
-        f" data.label_column='{sheet.header[columns[0]]}'."
+        f" data.label_column='{sheet.header[columns[0]]}'.{as_tags}"
     )
 
 
@@ -137,11 +141,15 @@ def _one_hot(sheet: Sheet, columns: list[int]) -> Labels | None:
     names = [sheet.header[n] for n in flags]
     marked = [list(compress(names, row)) for row in zip(*flags.values(), strict=True)]
     are_all = len(flags) == len(columns)
-    if several := next((each for each in marked if len(each) > 1), None):
+    several, setting = next((each for each in marked if len(each) > 1), None), sheet.folder.tags
+    if setting not in ("auto", "false") or (several and are_all and setting == "auto"):
+        unlabelled = set(sheet.table.no_label or ())
+        cells = ["".join(e) if e and set(e) <= unlabelled else json.dumps(e) for e in marked]
+        return Labels(f"the 0/1 columns {listing(names, 4)}", cells, tuple(flags), are_tags=True)
+    if several:
         if not are_all:
             return None
-        advice = f"To learn one tag as yes or no, set data.label_column='{several[0]}'."
-        raise several_labels(sheet.name, listing(several, 4), advice)
+        raise several_labels(sheet.name, listing(several, 4))
     if sum(map(len, marked)) < 0.9 * len(marked) and not (are_all and sheet.table.labels):
         return None
     where = f"the one-hot columns {listing(names, 4)}"

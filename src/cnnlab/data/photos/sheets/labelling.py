@@ -1,9 +1,6 @@
 """From sheets to a manifest."""
 
-import re
-
-from cnnlab.data.photos.manifest import Manifest, column_key
-from cnnlab.data.photos.sheets.cells import NO_RESULT
+from cnnlab.data.photos.manifest import Manifest
 from cnnlab.data.photos.sheets.label_column import (
     Labels,
     column_of_classes,
@@ -13,12 +10,11 @@ from cnnlab.data.photos.sheets.label_column import (
     named_columns,
     possible_columns,
 )
+from cnnlab.data.photos.sheets.meanings import EXCEL_ERROR, read_meanings
 from cnnlab.data.photos.sheets.sheet import Sheet
-from cnnlab.data.photos.sheets.tags import refuse_tags, several_labels, single
 from cnnlab.errors import UserError, listing, plural
+from cnnlab.tasks.naming import TAGS
 
-_NO_LABEL = ("nan", "NaN", "NAN", "n/a", "N/A", "null", "NULL", "<NA>")
-_EXCEL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _SIDES = ["train", "val", "test"]
 
 
@@ -39,6 +35,11 @@ def from_sheets(sheets: list[Sheet], wanted: str | None, known: set[str]) -> Man
             parts[sheet] = from_sheet(sheet, labels)
         else:
             notes.append(f"{sheet.name} has no labels, so it gave none.")
+    tagged = next((part for part in parts.values() if part.task is TAGS), None)
+    if tagged and any(part.task is not TAGS for part in parts.values()):
+        # A small sheet need not show by itself that it holds tags.
+        sheets[0].folder.tags = tagged.separator or "true"
+        return from_sheets(sheets, wanted, known)
     found = _merged(parts)
     found.notes += notes
     found.used.update(sheet.table.file for sheet in sheets)
@@ -61,10 +62,14 @@ def from_sheet(sheet: Sheet, labels: Labels) -> Manifest:
     found = Manifest(f"images from {images} and labels from {labels.where} of {sheet.name}{kind}")
     found.sides_from_sheet = any(sheet.sides)
     found.columns = sheet.by_photo(n for n in sheet.others if n not in labels.columns)
-    classes = label_of_cells(sheet, labels)
+    meanings = read_meanings(sheet, labels, sheet.folder.tags)
+    found.task, found.separator = meanings.task, meanings.separator
+    if meanings.task is TAGS:
+        found.layout = found.layout.replace(" and labels from ", " and tags from ", 1)
+        found.layout += f", {meanings.how}" if meanings.how else ""
     twice: dict[str, str] = {}
-    for name, photo, cell, side in zip(
-        sheet.cells, sheet.photos, labels.cells, sheet.sides, strict=True
+    for name, photo, cell, label, side in zip(
+        sheet.cells, sheet.photos, labels.cells, meanings.labels, sheet.sides, strict=True
     ):
         if photo is None:
             if name:
@@ -72,53 +77,24 @@ def from_sheet(sheet: Sheet, labels: Labels) -> Manifest:
             continue
         if side:
             found.sides[photo] = side
-        if not (label := classes[cell]):
+        if not label:
             said = f": its cell says {cell}" if cell else ""
             found.skipped[photo] = f"no label in {sheet.name}{said}"
         elif not _same(found.labels.setdefault(photo, label), label):
             twice[photo] = f"{found.labels[photo]} and {label}"
-    has_raters = any(column_key(name) in ("annotator", "rater") for name in sheet.header)
-    if len(twice) > max(3, 0.1 * len(found.labels)) and not has_raters:
-        photo = next(iter(twice))
-        raise several_labels(sheet.name, f"{photo} has rows for {twice[photo]}")
     for photo, both in twice.items():
         del found.labels[photo]
         found.skipped[photo] = f"labelled both {both} in {sheet.name}"
-    if classes.get("NA"):
+    if twice and sheet.folder.tags == "auto":
+        found.note(
+            f"{plural(len(twice), 'photo has', 'photos have')} rows with different labels in"
+            f" {sheet.name}. If those are tags, say data.tags=true."
+        )
+    if "NA" in meanings.labels:
         found.note(f"NA in {sheet.name} is read as a class. An empty cell means no label.")
-    if errors := sorted(cell for cell in classes if _EXCEL_ERROR.fullmatch(cell)):
+    if errors := sorted(filter(EXCEL_ERROR.fullmatch, set(labels.cells))):
         found.note(f"{sheet.name} has errors for labels ({listing(errors)}), which are no class.")
     return found
-
-
-def label_of_cells(sheet: Sheet, labels: Labels) -> dict[str, str]:
-    """The class that each cell means, or an empty string. Refuses tags."""
-    cells = {cell for cell, name in zip(labels.cells, sheet.cells, strict=True) if name}
-    if NO_RESULT in cells:
-        raise UserError(
-            f"{sheet.name} has formulas for labels, and does not hold their results. Open it in"
-            " Excel or LibreOffice and save it again."
-        )
-    empty = set(_NO_LABEL if sheet.table.no_label is None else sheet.table.no_label)
-    if sheet.table.no_label is None and all(c.lstrip("-").isdigit() for c in cells - {"NA", ""}):
-        empty.add("NA")  # R's gap in a column of numbers.
-    classes = dict.fromkeys(labels.cells, "")
-    for cell in cells - empty:
-        if not _EXCEL_ERROR.fullmatch(cell):
-            classes[cell] = single(cell, sheet.name)
-    names = set(filter(None, classes.values()))
-    if len(labels.columns) == 1 and sheet.table.no_label is None:
-        refuse_tags(names, sheet.name, sheet.header[labels.columns[0]], labels.is_typed)
-        for n in sheet.others:  # Tags that spill over into columns without a header.
-            more = set() if sheet.header[n] or n < labels.columns[0] else set(sheet.column(n))
-            if "" in more and more & names:
-                raise several_labels(sheet.name, f"{min(more & names)} in column {n + 1}")
-    if broken := next((name for name in names if "\n" in name), None):
-        raise UserError(
-            f"A label in {sheet.name} runs over several lines ({broken[:40]!r}). Look for a"
-            " quotation mark that is not closed."
-        )
-    return classes
 
 
 def _labels_beside(
@@ -127,7 +103,7 @@ def _labels_beside(
     """A sheet's labels, in the light of the sheets before it. None if it only lists photos."""
     if has_labels(sheet, wanted):
         return find_labels(sheet, wanted)
-    classes = known.union(*(part.labels.values() for part in earlier.values()))
+    classes = known.union(*(part.classes() for part in earlier.values()))
     extras = {header for part in earlier.values() for header in part.columns}
     if (earlier or wanted is None) and (n := column_of_classes(sheet, classes, extras)) is not None:
         return labels_in(sheet, n)
@@ -141,7 +117,8 @@ def _labels_beside(
 
 def _merged(parts: dict[Sheet, Manifest]) -> Manifest:
     sheets = list(parts)
-    found = Manifest(_layout(parts))
+    first = next(iter(parts.values()))
+    found = Manifest(_layout(parts), task=first.task, separator=first.separator)
     source: dict[str, Sheet] = {}
     crossing = set()
     for sheet, part in parts.items():

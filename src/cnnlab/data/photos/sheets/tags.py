@@ -1,69 +1,106 @@
-"""Telling a column of classes from a column of tags, which gives a photo several."""
+"""Telling a column of classes from a column of tags, and cutting a cell into its tags."""
 
 import json
 import re
 from collections import Counter
 
 from cnnlab.errors import UserError
+from cnnlab.tasks.tags import BETWEEN, NO_TAGS
 
 _QUOTED = r"""\s*(?:"[^"]*"|'[^']*'|-?\d+)\s*"""
 _LIST = re.compile(rf"\[(?:{_QUOTED},?)*\]")
+_MARKS, _IN_NO_NAME = "|;, +/&:\n", "|;\n"
+_WORDS = {"space": " ", "comma": ","}
+_Words = dict[str, frozenset[str]]  # By cell.
 
 
-def several_labels(sheet: str, example: str, advice: str = "") -> UserError:
+def listed_in(cell: str) -> list[str] | None:
+    """The names in a cell such as `["cat", "dog"]`."""
+    if not _LIST.fullmatch(cell):
+        return None
+    try:
+        return [str(label) for label in json.loads(cell)]
+    except ValueError:  # As Python prints a list.
+        return [label.strip().strip("'\"") for label in re.findall(_QUOTED, cell)]
+
+
+def tags_in(cell: str, marks: str) -> list[str]:
+    """`marks` are the characters that part them."""
+    if (listed := listed_in(cell)) is not None:
+        return listed
+    parts = re.split(f"[{re.escape(marks)}]", cell) if marks else [cell]
+    return [name for name in map(str.strip, parts) if name not in ("", NO_TAGS)]
+
+
+def several_labels(sheet: str, example: str) -> UserError:
     return UserError(
-        f"{sheet} gives several labels to a photo ({example}), and cnnlab learns one class a"
-        f" photo. {advice or 'Give each photo one label, such as one word for each combination.'}"
+        f"{sheet} gives several labels to a photo ({example}), but data.tags is false."
     )
 
 
-def single(cell: str, sheet: str) -> str:
-    """The label in a cell, which may be a list of one: `["cat"]`."""
-    if not _LIST.fullmatch(cell):
-        return cell
-    try:
-        labels = [str(label) for label in json.loads(cell)]
-    except ValueError:  # As Python prints a list.
-        labels = [label.strip().strip("'\"") for label in re.findall(_QUOTED, cell)]
-    if len(labels) > 1:
-        raise several_labels(sheet, cell)
-    return "".join(labels)
+def find_separator(
+    cells: set[str], setting: str, sheet: str, header: str, is_typed: bool
+) -> str | None:
+    """What parts the tags in these cells, which may be nothing; None if they hold classes.
+
+    `great dane` is one class. `haze water` is two tags, if the other cells show it. `setting` is
+    `data.tags`.
+    """
+    plain = {cell for cell in cells if listed_in(cell) is None}
+    several = sorted(cell for cell in cells - plain if len(tags_in(cell, "")) > 1)
+    if setting == "false":
+        if several:
+            raise several_labels(sheet, several[0])
+        return None
+    if setting not in ("auto", "true"):
+        return _WORDS.get(setting, setting)
+    is_known = bool(setting == "true" or several or NO_TAGS in cells)
+    for mark in _MARKS:
+        words = {cell: frozenset(tags_in(cell, mark)) for cell in sorted(plain)}
+        likely = _likely_tags(words, mark, header)
+        is_plain_to_see = any(mark in cell for cell in plain) and mark in f"{_IN_NO_NAME},"
+        if _surely_tags(words, mark) or (is_known and (likely or is_plain_to_see)):
+            return mark
+        if likely and header.casefold() == "tags":
+            return mark
+        if likely and not is_typed:
+            name = next((word for word, own in _WORDS.items() if own == mark), repr(mark))
+            raise UserError(
+                f"Cannot tell whether {likely[0]!r} in {sheet} is one class or several tags. Say"
+                f" data.tags={name} for tags, or data.tags=false if each cell is one class."
+            )
+    return "" if is_known else None
 
 
-def refuse_tags(labels: set[str], sheet: str, header: str, is_typed: bool) -> None:
-    """`great dane` is one class. `haze water` is two, if the other cells show it."""
-    for mark in "|;, +/&:\n":
-        words = {
-            label: frozenset(word.strip() for word in label.split(mark) if word.strip())
-            for label in sorted(labels)
-        }
-        if certain := _surely_tags(words, mark):
-            raise several_labels(sheet, repr(certain[0]))
-        if not is_typed and (likely := _likely_tags(words, mark, header)):
-            advice = f"If each cell is one class, say data.label_column='{header}'."
-            raise several_labels(sheet, f"{likely[0]!r}, it seems", advice)
+def own_separator(cells: set[str], setting: str) -> str | None:
+    """The same for a sheet that cnnlab wrote, in which a class may have any name."""
+    words = {cell: frozenset(tags_in(cell, BETWEEN)) for cell in cells}
+    is_shown = NO_TAGS in cells or _surely_tags(words, BETWEEN)
+    return BETWEEN if setting != "false" and (setting != "auto" or is_shown) else None
 
 
-def _surely_tags(words: dict[str, frozenset[str]], mark: str) -> list[str]:
-    joined = {label: each for label, each in words.items() if len(each) > 1}
-    found = [label for label, each in joined.items() if all(word in words for word in each)]
-    orders = Counter(joined.values())
-    if len({label.replace(" ", "").casefold() for label in joined}) > len(orders):
-        found += [label for label, each in joined.items() if orders[each] > 1]
+def _surely_tags(words: _Words, mark: str) -> bool:
+    joined = {cell: each for cell, each in words.items() if len(each) > 1 and mark in cell}
+    # One `blue green` beside `blue` and `green` could be a colour of its own.
+    of_known = {each for each in joined.values() if all(word in words for word in each)}
+    if len(of_known) >= max(2, len(set(joined.values())) / 2):
+        return True
+    if len({cell.replace(" ", "").casefold() for cell in joined}) > len(set(joined.values())):
+        return True  # The same words in another order.
     counts = Counter(word for each in set(words.values()) for word in each)
-    if mark in "|;" or (mark == " " and all(map(str.isdigit, counts))):  # No class is so named.
-        found += [label for label, each in joined.items() if any(counts[w] > 1 for w in each)]
-    return found
+    is_no_name = mark in "|;" or (mark == " " and all(map(str.isdigit, counts)))
+    return is_no_name and any(counts[word] > 1 for each in joined.values() for word in each)
 
 
-def _likely_tags(words: dict[str, frozenset[str]], mark: str, header: str) -> list[str]:
+def _likely_tags(words: _Words, mark: str, header: str) -> list[str]:
     """Cells that are another cell and one more word. `apple` and `rotten apple` are not enough."""
     sets = set(words.values())
-    extended = [
-        k for k, each in words.items() if len(each) > 1 and any(each - {w} in sets for w in each)
-    ]
+    joined = {cell: each for cell, each in words.items() if len(each) > 1}
+    extended = [cell for cell, each in joined.items() if any(each - {w} in sets for w in each)]
     is_plural = header.casefold() in ("tags", "labels") and len(extended) > (mark != ",")
     # Tags combine freely, so there are more combinations than words.
     are_many = len(sets) > len(frozenset().union(*sets)) and len(extended) > 2
     vary = mark != " " or len(set(map(len, sets))) > 2
-    return extended if is_plural or (are_many and vary) else []
+    if is_plural or (are_many and vary):
+        return extended
+    return [cell for cell, each in joined.items() if all(word in words for word in each)]

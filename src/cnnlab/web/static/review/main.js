@@ -37,7 +37,7 @@ async function decide(done, items, decisionFor) {
   desk.selected.clear();
   const isReopened = body[0].action === "reopen";
   if (desk.name === "decided") return isReopened && open(desk.name, desk.position);
-  if (isReopened) return;
+  if (["reopen", "add", "remove"].includes(body[0].action)) return;
   const next = desk.items.findIndex((item, n) => n >= first && !item.outcome);
   if (next < 0 && desk.start + desk.items.length >= desk.queue.total) say(`${done}: ${named(items)}. That is the end of this list.`);
   await moveTo(desk.start + (next < 0 ? desk.items.length : next));
@@ -69,6 +69,7 @@ const STEPS = {
 const DIALOGS = {
   relabel() {
     if (!desk.current) return;
+    if (desk.state.task === "tags") return pickTag();
     const likely = desk.targets.map((item) => item.suggested);
     pickClass(`Label ${desk.selected.size ? photos(desk.selected.size) : "this photo"}`, desk.state.classes, likely,
       (label) => inTurn(() => decide(`Labelled ${label}`, desk.targets, () => labelled(label))));
@@ -76,6 +77,17 @@ const DIALOGS = {
   "show-training": () => byId("training").showModal(),
   "show-keys": () => byId("keys").showModal(),
 };
+
+// The photo stays in view, as it may need another tag.
+function pickTag() {
+  const shared = desk.current.classes.filter((tag) => desk.targets.every((item) => item.classes.includes(tag)));
+  const change = (tag) => {
+    const [done, action] = shared.includes(tag) ? ["Removed", "remove"] : ["Added", "add"];
+    inTurn(() => decide(`${done} ${tag}`, desk.targets, () => ({ action, label: tag })));
+  };
+  const worded = (tag) => `${shared.includes(tag) ? "Remove" : "Add"} ${tag}`;
+  pickClass(`Tags of ${desk.selected.size ? photos(desk.selected.size) : "this photo"}`, desk.state.classes, shared, change, worded);
+}
 
 const act = (id) => (id in DIALOGS ? DIALOGS[id]() : inTurn(STEPS[id]));
 const toggle = (item) => item && (desk.selected.delete(item) || desk.selected.add(item));

@@ -3,14 +3,14 @@ import { byId, make, number } from "./dom.js";
 
 const SHOWN = 10;
 const dialog = byId("picker"), typed = byId("typed");
-let classes = [], choices = [], active = 0, choose;
+let classes = [], choices = [], active = 0, choose, worded;
 
 const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
 
 // `likely` classes are listed first.
-export function pickClass(title, known, likely, then) {
+export function pickClass(title, known, likely, then, inWords = null) {
   classes = [...new Set([...likely.filter(Boolean), ...known])];
-  choose = then;
+  [choose, worded] = [then, inWords];
   byId("picker-title").textContent = title;
   typed.value = "";
   search();
@@ -22,10 +22,10 @@ function search() {
   const rank = (name) => [name === text, folded(name) === wanted, folded(name).startsWith(wanted), true].indexOf(true);
   const found = classes.filter((name) => words.every((word) => folded(name).includes(word)));
   found.sort((one, other) => rank(one) - rank(other));
-  choices = found.slice(0, SHOWN).map((name) => ({ name, text: name }));
+  choices = found.slice(0, SHOWN).map((name) => ({ name, text: worded?.(name) ?? name }));
   // Training reads Cat and cat as one class, but A and a as two.
   const isSame = (name) => name === text || (text.length > 2 && name.toLowerCase() === text.toLowerCase());
-  if (text && !classes.some(isSame)) choices.push({ name: text, text: `New class: ${text}` });
+  if (text && !classes.some(isSame)) choices.push({ name: text, text: `New ${worded ? "tag" : "class"}: ${text}` });
   byId("more").textContent = found.length > SHOWN ? `${number(found.length - SHOWN)} more: keep typing` : "";
   draw(0);
 }

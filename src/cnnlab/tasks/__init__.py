@@ -1,0 +1,1 @@
+"""One class to an image, or any number of tags: all that differs between the two."""
