@@ -26,13 +26,13 @@ class Ensemble(nn.Module):
         self.members = list(members)
         self._registered = nn.ModuleList(members)
         self.classes = members[0].blueprint.classes
+        self.task = shared_task([member.blueprint for member in members])
         for member in members:
             if differing := set(self.classes) ^ set(member.blueprint.classes):
                 raise UserError(
                     "An ensemble's checkpoints must have the same classes; not all have"
                     f" {listing(sorted(differing), 5)}."
                 )
-        self.task = shared_task([member.blueprint for member in members])
         height, width, channels = map(
             max, zip(*(m.blueprint.image_shape for m in members), strict=True)
         )

@@ -48,7 +48,8 @@ def _all_is_well(run: settings.Training) -> Advice:
         if run.metrics.trained_on_features
         else run.scores()
     )
-    finding = f"The run is healthy, at {scores}: no fault shows in its settings."
+    whole = " with every tag right" if run.metrics.test.micro else ""
+    finding = f"The run is healthy, at {scores}{whole}: no fault shows in its settings."
     curve = run.metrics.learning_curve
     is_steady = curve and (curve["images"][-1] >= _STEADY_CURVE or run.held_out > 0.96)
     if is_steady and not data.on_amount(run.metrics):

@@ -156,7 +156,7 @@ class Bench:
         size = sum(each.bytes for each in backbones) + 2 * landmarks * self._width(members)
         loading = 1.5 * sum(each.loading_seconds for each in backbones)
         heads = (1.3 + folds) * self.head_seconds(members)  # With the answers for its scores.
-        return 2.5 + loading + heads + 1e-8 * size + 30 * self.photo_seconds(members)
+        return 3.3 + loading + heads + 1e-8 * size + 30 * self.photo_seconds(members)
 
     def _width(self, members: list[Member]) -> int:
         return sum(block.width for each in members for block in self._backbone(each.name).blocks)

@@ -27,7 +27,7 @@ MOST_EPOCHS = 300
 _TIMED_SHARE, _LONGEST_TIMING = 0.03, 15  # Of the budget, and in seconds.
 _SLACK = 0.97  # A schedule that is cut short loses more than one that ends early.
 _FOR_THE_RANGE_TEST = 0.25
-_SECONDS_FOR_A_REPORT = 2.5
+_SECONDS_FOR_A_REPORT = 3.3
 _SECONDS_AN_EPOCH, _SECONDS_A_STORED_BYTE = 0.04, 4e-9  # Its logs and checkpoints.
 
 
