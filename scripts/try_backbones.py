@@ -16,7 +16,7 @@ import torch
 import cnnlab
 from cnnlab.config.trainer import TrainerSettings
 from cnnlab.console import quietly
-from cnnlab.evaluation.gradcam import grad_cam
+from cnnlab.evaluation.gradcam import GradCam
 from cnnlab.inference.export import to_onnx
 from cnnlab.inference.torch_engine import TorchEngine
 from cnnlab.models.weights import cached_weights
@@ -52,7 +52,7 @@ def check(name: str, photos: str, scratch: Path) -> str:
     engine = TorchEngine(open_checkpoints(run.folder), [], None, on_cpu)
     ensemble = engine.model.ensemble
     height, width, channels = ensemble.image_shape
-    heat = grad_cam(ensemble.members[0], torch.rand(2, channels, height, width), torch.arange(2))
+    heat = GradCam(ensemble.members[0])(torch.rand(2, channels, height, width), torch.arange(2))
     gap = to_onnx(engine)[1]
     answers = cnnlab.load(run.folder).predict(photos)
     return (

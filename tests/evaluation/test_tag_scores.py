@@ -3,6 +3,7 @@ import pytest
 import torch
 from sklearn import metrics as oracle
 
+from cnnlab.evaluation.wrong_labels import estimate_wrong_labels
 from cnnlab.tasks.naming import TAGS
 
 
@@ -52,3 +53,26 @@ def test_the_interval_of_the_mean_average_precision_covers_it():
     true = scores(50_000, 99).mean_average_precision
     intervals = [scores(200, seed).mean_average_precision_interval for seed in range(40)]
     assert sum(low <= true <= high for low, high in intervals) >= 36
+
+
+@pytest.mark.parametrize("flipped", [0, 0.2])
+def test_among_many_tags_the_models_own_mistakes_are_not_called_wrong_labels(flipped):
+    random = np.random.default_rng(0)
+    logits = random.normal(size=(3000, 40)) * 3 - 5
+    tags = random.random(logits.shape) < 1 / (1 + np.exp(-logits))
+    wrong = np.arange(round(flipped * 3000))
+    tags[wrong, random.integers(40, size=len(wrong))] ^= True
+    task, log_probs = TAGS.fitted(TAGS.log_probs(torch.tensor(logits)), tags)
+    doubts = (each.numpy() for each in task.doubts(task.logits(log_probs), torch.tensor(tags)))
+    found = estimate_wrong_labels(*doubts, np.arange(3000))
+    assert (found.share if found else 0) == pytest.approx(flipped, rel=0.33, abs=0.01)
+
+
+def test_a_tag_that_is_not_learnt_is_not_given_and_images_without_tags_can_be_scored():
+    log_probs, tags = answers(2000)
+    tags[:, 3] = np.random.default_rng(1).random(2000) < 0.02
+    task, log_probs = TAGS.fitted(log_probs, tags)
+    assert not task.answers(log_probs)[:, 3].any()
+    bare = ~tags.any(1)
+    scores = task.score(log_probs[bare], tags[bare], list("abcd"))
+    assert scores.headline.name == "accuracy" and scores.accuracy > 0.5

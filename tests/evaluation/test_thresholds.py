@@ -68,7 +68,7 @@ def test_wrong_labels_are_told_from_the_judges_own_mistakes(share, offsets):
     judge, random = answers(3000, 0), np.random.default_rng(1)
     is_wrong = np.arange(3000) < share * 3000
     labels = np.where(is_wrong, (judge.targets + random.choice(offsets, 3000)) % 4, judge.targets)
-    _, scores, leads = (x.numpy() for x in TASK.dispute(judge.log_probs, torch.tensor(labels)))
+    scores, leads = (x.numpy() for x in TASK.doubts(judge.log_probs, torch.tensor(labels)))
     found = estimate_wrong_labels(scores, leads, judge.groups)
     assert judge.hits.mean() < 0.92
     assert (found.share if found else 0) == pytest.approx(share, rel=0.2, abs=0.003)

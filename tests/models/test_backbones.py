@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from cnnlab.config.model import DEFAULT_BACKBONE
-from cnnlab.evaluation.gradcam import grad_cam
+from cnnlab.evaluation.gradcam import GradCam
 from cnnlab.models.extractor import Extractor, _quarters
 from cnnlab.models.folding import quickest_form
 from cnnlab.models.pretrained import Committee
@@ -61,6 +61,6 @@ def test_each_backbone_of_a_committee_shows_in_its_map():
     whole, maps = network.head.weight.detach().clone(), []
     for silent in (slice(0), slice(width), slice(width, None)):
         network.head.weight.detach().copy_(whole)[:, silent] = 0
-        maps.append(grad_cam(network, images, torch.arange(2)))
+        maps.append(GradCam(network)(images, torch.arange(2)))
     assert all(each.shape == (2, 64, 64) for each in maps)
     assert not torch.allclose(maps[0], maps[1]) and not torch.allclose(maps[0], maps[2])

@@ -103,25 +103,26 @@ class Evaluation:
             scores[: len(known)] *= torch.from_numpy(known)
         return rank_suspects(list(sets), rivals, scores, splits.classes)
 
-    def count_wrong_labels(self) -> dict[str, Any]:
+    def count_wrong_labels(self, is_whole_set: bool) -> dict[str, Any]:
         """The keys of `Suspects` that estimate them. The test labels take no part."""
         if not self.held_out:
             return {}
         train, val = self.splits.train, self.splits.val
         total = len(train) + len(val)
-        if self.disputes and len(self.disputes) == 3:
-            scores, leads = (column[:total] for column in self.disputes[1:])
+        # The stored judge is not calibrated tag by tag.
+        if self.disputes and len(self.disputes) == 3 and not self.held_out.task.per_tag:
+            scores, leads = (column[:total, None] for column in self.disputes[1:])
             groups = groups_of([train, val])
         else:
             task, groups = self.held_out.task, self.held_out.groups
             logits = task.logits(self.held_out.log_probs)
-            _, scores, leads = task.dispute(logits, torch.from_numpy(self.held_out.targets))
+            scores, leads = task.doubts(logits, torch.from_numpy(self.held_out.targets))
         if not (wrong := estimate_wrong_labels(scores.numpy(), leads.numpy(), groups)):
             return {"estimated": 0, "estimated_among": total}
         return {
             "estimated": round(wrong.share * total),
             "estimated_among": total,
-            "review_rows": wrong.to_review,
+            "review_rows": round(wrong.to_review * (total / len(scores) if is_whole_set else 1)),
             "review_score": math.floor(100 * wrong.review_score) / 100,
         }
 
@@ -169,7 +170,7 @@ def assess(evaluation: Evaluation, hardware: Hardware, with_robustness: bool) ->
         cv=cv,
         robustness=robustness,
         suspects=count_suspects(evaluation.rank_suspects(), judges_all)
-        | evaluation.count_wrong_labels(),  # type: ignore[arg-type]
+        | evaluation.count_wrong_labels(judges_all),  # type: ignore[arg-type]
         thresholds=_tried_on_test(headline),
         seconds={"total": 0, "epochs": [each.seconds for each in evaluation.training.history]},
     )

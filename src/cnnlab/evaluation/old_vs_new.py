@@ -24,6 +24,7 @@ from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.sign_test import sign_test
 from cnnlab.spreadsheet import read_csv
 from cnnlab.tasks.naming import task_of
+from cnnlab.tasks.task import Task
 
 _Paired = tuple[ImageSet, list[str], list[np.ndarray], list[str]]  # Classes, answers, caveats.
 
@@ -43,30 +44,39 @@ def compare_runs(old: RunFolder, new: RunFolder, config: EvaluateConfig) -> Chan
     else:
         images, classes, answers, caveats = _on_unseen(data, checkpoints, config)
         basis = "that neither learnt from"
-    task, labels, known = images.task, images.spelled(classes), checkpoints[0].blueprint.classes
-    numbers = match_classes(classes, known)
-    spelled = {known[n]: name for name, n in zip(classes, numbers, strict=True) if n >= 0}
-    is_new = np.array(numbers) < 0
-    is_known = task.flags(images.targets, len(classes))[:, is_new].sum(1) == 0
+    task, known = images.task, [each.blueprint.classes for each in checkpoints]
+    is_shared = np.min([match_classes(classes, own) for own in known], 0) >= 0
+    shared = list(compress(classes, is_shared))
+    as_shared, is_known = images.relabelled(classes, shared)
     if not is_known.any():
         raise UserError(f"The runs have no {task.noun} in common.")
     if not is_known.all():
-        right, names = (answers[1] == labels)[~is_known], listing(compress(classes, is_new), 5)
+        right = (answers[1] == images.spelled(classes))[~is_known]
         caveats.append(
-            f"That leaves out {plural(len(right), 'photo')} of {task.name} that only the new run"
-            f" has ({names}), of which it gets {right.sum():,} right."
+            f"That leaves out {plural(len(right), 'photo')} of classes that only the new run has"
+            f" ({listing(compress(classes, ~is_shared), 5)}), of which it gets"
+            f" {right.sum():,} right."
         )
-    respelled = (task.label_of(spelled.get(n, n) for n in task.names_in(old)) for old in answers[0])
-    before = np.array(list(respelled), dtype=object)
+    elif others := sorted({name for own in known for name in own} - set(shared)):
+        caveats.append(f"Only one of the runs knows {listing(others, 5)}.")
+    labels = as_shared.spelled(shared)
+    before, after = (_among(task, *each, shared) for each in zip(answers, known, strict=True))
     changes = Changes(
         old.path.name,
         new.path.name,
         images[is_known],
         labels[is_known],
         before[is_known],
-        answers[1][is_known],
+        after[is_known],
     )
     return replace(changes, verdicts=[*_verdicts(changes, basis), *caveats])
+
+
+def _among(task: Task, answers: np.ndarray, own: list[str], shared: list[str]) -> np.ndarray:
+    """Spelled as the shared classes are. Other tags are dropped, and another class is wrong."""
+    numbers = np.array(match_classes(own, shared))
+    targets, is_known = task.renumber(task.encode(answers.tolist(), own), numbers, len(shared))
+    return np.where(is_known, task.spell(targets, shared), answers)
 
 
 def _on_unseen(data: Photos, checkpoints: list[Checkpoint], config: EvaluateConfig) -> _Paired:

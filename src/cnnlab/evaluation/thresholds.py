@@ -14,7 +14,6 @@ from cnnlab.data.labelled import task_for
 from cnnlab.errors import unknown
 from cnnlab.evaluation.held_out import HeldOut
 from cnnlab.runs.metrics import Outcome, Threshold
-from cnnlab.tasks.classes import evidence
 from cnnlab.tasks.task import Task
 
 
@@ -97,13 +96,14 @@ def _scores_and_hits(
     log_probs: Tensor, labels: np.ndarray, classes: list[str], positive: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """What the threshold is set on, and whether each image ought to pass it."""
-    probabilities = log_probs.exp().numpy()
-    is_positive = np.array([name in positive for name in classes])
-    if positive:
-        is_hit = task_for(labels).flags(labels, len(classes))[:, is_positive].sum(1) > 0
-    else:
-        is_hit = probabilities.argmax(1) == labels
-    return evidence(probabilities, is_positive).astype(float), is_hit
+    task = task_for(labels)
+    if not positive:
+        probabilities = log_probs.exp().numpy()
+        return probabilities.max(1).astype(float), probabilities.argmax(1) == labels
+    numbers = np.array([positive.index(name) if name in positive else -1 for name in classes])
+    own, is_known = task.renumber(labels, numbers, len(positive))
+    is_hit = task.flags(own, len(positive)).any(1) & is_known
+    return log_probs[:, np.flatnonzero(numbers >= 0).tolist()].exp().sum(1).double().numpy(), is_hit
 
 
 def _for_recall(scores: np.ndarray, is_hit: np.ndarray, target: float) -> float | None:

@@ -28,6 +28,7 @@ def unseen_test_set(data: ImageData, task: Task, classes: list[str], own: bool) 
     if images.task.name != task.name:
         raise UserError(
             f"The checkpoint answers with {task.name}, but the data has {images.task.name}."
+            " data.tags= says how labels are read."
         )
     known, is_known = images.relabelled(splits.classes, classes)
     if not is_known.any():

@@ -39,7 +39,7 @@ def verdicts(metrics: Metrics) -> list[str]:
             f"On {plural(after['images'], 'test photo')} of the source it scores"
             f" {after['accuracy']:.1%}, where the source scored {before['accuracy']:.1%}."
         )
-    if metrics.history and not (metrics.val or metrics.final):
+    if metrics.history and not (metrics.val or metrics.cv):
         sentences.append("There are no validation images, so its confidence is not calibrated.")
     if high - low > _WIDE_INTERVAL:
         sentences.append(
@@ -59,7 +59,7 @@ def verdicts(metrics: Metrics) -> list[str]:
 
 
 def _on_tags(test: Scores) -> list[str]:
-    if not test.micro:
+    if not test.micro or test.mean_average_precision is None:
         return []
     _, mean, (low, high) = test.headline
     return [

@@ -75,7 +75,8 @@ class Board:
     @property
     def measure(self) -> str:
         """The key of the score that it ranks by."""
-        return self.entries[0].runs[0].metrics.test.headline.key
+        metrics = self.entries[0].runs[0].metrics
+        return key if (key := metrics.test.headline.key) in (metrics.val or {}) else "accuracy"
 
 
 def repeats(runs: list[Run]) -> dict[str, str]:
@@ -110,9 +111,9 @@ def _board(fingerprint: str, runs: list[Run]) -> Board:
     title = f"{data}, split {fingerprint[:6]}, {counts['val']:,} validation images"
     if not counts["val"]:
         return Board(title, entries, "These runs have no validation set, so they are not ranked.")
-    headline = runs[0].metrics.test.headline
-    title += "" if headline.name == "accuracy" else f", by {headline.name}"
-    entries.sort(key=lambda e: (-e.figure(f"val_{headline.key}")[0], e.figure("val_loss")[0]))  # type: ignore[index]
+    measure = Board(title, entries, "").measure
+    title += "" if measure == "accuracy" else f", by {measure.replace('_', ' ')}"
+    entries.sort(key=lambda e: (-e.figure(f"val_{measure}")[0], e.figure("val_loss")[0]))  # type: ignore[index]
     return Board(title, entries, _verdict(*entries[:2]) if len(entries) > 1 else "")
 
 

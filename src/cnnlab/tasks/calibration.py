@@ -14,6 +14,7 @@ from torchmetrics.functional.classification import binary_calibration_error
 from cnnlab.tasks.task import PerTag
 
 _BINS = 15
+_CLEAR_GAIN = 0.15
 _PULL = (4.0, 0.5)  # Of a tag's log scale and shift towards 0, in images. A rare tag has few.
 
 
@@ -53,7 +54,9 @@ def _fit_tag(logits: np.ndarray, has: np.ndarray) -> tuple[float, float, float]:
     log_scale, shift = minimize(loss, [0, 0], jac=True, bounds=[(-3, 3), (-30, 30)]).x
     found = has[np.argsort(-logits, kind="stable")].cumsum()
     best_f1 = (2 * found / (np.arange(1, len(has) + 1) + has.sum())).max()
-    return math.exp(log_scale), shift, best_f1 / 2 if has.any() else 0.5
+    # Saying yes to every image has an F1 too, and a tag that is not learnt would seek that.
+    is_learnt = best_f1 > 2 * has.sum() / (len(has) + has.sum()) + _CLEAR_GAIN
+    return math.exp(log_scale), shift, best_f1 / 2 if is_learnt else 0.5
 
 
 def describe_calibration(confidence: Tensor, hits: Tensor) -> dict[str, Any]:

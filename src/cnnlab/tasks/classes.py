@@ -20,11 +20,6 @@ NO_ANSWER = -1
 _STORED = ("positive", "value", "goal", "target", "chosen_on")
 
 
-def evidence(probabilities: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
-    """What a threshold is set on: the positive classes' probability, or else the answer's."""
-    return probabilities[:, is_positive].sum(1) if is_positive.any() else probabilities.max(1)
-
-
 class Classes(Task):
     name, noun = "classes", "class"
     usual_precisions = (0.95, 0.99)
@@ -63,9 +58,10 @@ class Classes(Task):
         if not threshold:
             return probabilities.argmax(1)
         is_positive = np.array([name in threshold["positive"] for name in classes])
-        passes = evidence(probabilities, is_positive) >= threshold["value"]
         if not is_positive.any():
+            passes = probabilities.max(1) >= threshold["value"]
             return np.where(passes, probabilities.argmax(1), NO_ANSWER)
+        passes = probabilities[:, is_positive].sum(1) >= threshold["value"]
         return np.where(passes[:, None] == is_positive, probabilities, -1).argmax(1)
 
     def confidence(self, probabilities: np.ndarray, answers: np.ndarray) -> np.ndarray:

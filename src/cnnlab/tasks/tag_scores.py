@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from torchmetrics.functional import classification as metrics
 
-from cnnlab.errors import UserError
-from cnnlab.runs.metrics import ClassScores, Scores, Together
+from cnnlab.runs.metrics import ClassScores, Means, Scores, Together
 from cnnlab.tasks.calibration import describe_calibration
 from cnnlab.tasks.scores import against_the_rest, count_draws, means, tier, wilson_interval
 
@@ -29,10 +28,8 @@ def score_tags(
 ) -> Scores:
     """A tag with too few images has only its counts, and stays out of the means."""
     answers, support = task.answers(log_probs), targets.sum(0)
-    if not support.any():
-        raise UserError("None of the images to score has any of the model's tags.")
     said, has = torch.from_numpy(answers).long(), torch.from_numpy(targets).long()
-    is_scored = support >= min(_FEWEST_TO_SCORE, support.max())
+    is_scored = support >= np.clip(support.max(), 1, _FEWEST_TO_SCORE)
     group_count, draws = count_draws(len(targets), groups)
     worth, per_tag = draws / len(targets), dict[str, ClassScores]()
     for n, threshold in enumerate(np.broadcast_to(task.thresholds, len(classes)).tolist()):
@@ -40,7 +37,6 @@ def score_tags(
         per_tag[classes[n]] = {**own, "threshold": threshold}
     scored = [each for each in per_tag.values() if each["f1"] is not None]
     measures = np.array([[each["precision"], each["recall"], each["f1"]] for each in scored]).T
-    mean = float(np.mean([each["average_precision"] for each in scored]))
     areas = [each["auroc"] for each in scored if each["auroc"] is not None]
     precision, recall, f1 = (f(said.flatten(), has.flatten()).item() for f in _MEASURES)
     hits = task.hits(answers, targets)
@@ -48,7 +44,8 @@ def score_tags(
     # Calibration is of each yes or no, and coverage of whole answers, as min_confidence= cuts them.
     calibration = describe_calibration(log_probs.exp().flatten(), has.flatten())
     whole = describe_calibration(torch.from_numpy(confidence), torch.from_numpy(hits))
-    return Scores(
+    micro = Means(precision=precision, recall=recall, f1=f1)
+    scores = Scores(
         accuracy=float(hits.mean()),
         accuracy_interval=wilson_interval(float(hits.mean()), draws),
         images=len(targets),
@@ -57,17 +54,19 @@ def score_tags(
         confusion_matrix=[],
         confused_pairs=[],
         per_class=per_tag,
-        macro=means(measures, np.ones(len(scored))),
-        weighted=means(measures, support[is_scored]),
-        micro={"precision": precision, "recall": recall, "f1": f1},
+        macro=means(measures, np.ones(len(scored))) if scored else micro,
+        weighted=means(measures, support[is_scored]) if scored else micro,
+        micro=micro,
         auroc=float(np.mean(areas)) if areas else None,
-        mean_average_precision=mean,
-        mean_average_precision_interval=wilson_interval(
-            mean, worth * len(scored) ** 2 / (1 / support[is_scored]).sum()
-        ),
         together=_together(targets, answers, classes),
         **calibration | {"coverage": whole["coverage"]},
     )
+    if scored:
+        mean = float(np.mean([each["average_precision"] for each in scored]))
+        as_many_as = worth * len(scored) ** 2 / (1 / support[is_scored]).sum()
+        scores.mean_average_precision = mean
+        scores.mean_average_precision_interval = wilson_interval(mean, as_many_as)
+    return scores
 
 
 def _score_tag(log_probs: Tensor, said: Tensor, has: Tensor, worth: float) -> ClassScores:

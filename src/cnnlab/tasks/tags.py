@@ -144,6 +144,9 @@ class Tags(Task):
         against, rivals = logits.where(~targets, -logits).max(1)
         return rivals, against.sigmoid(), logits.abs().amin(1)
 
+    def doubts(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        return logits.where(~targets, -logits).sigmoid(), logits.abs()
+
     def suggest(self, targets: np.ndarray, rivals: np.ndarray) -> np.ndarray:
         return targets ^ (np.arange(targets.shape[1]) == rivals[:, None])
 

@@ -144,6 +144,11 @@ class Task(ABC):
         """For each label: the class that speaks most against it, a score that passes 0.5 where the
         judge disagrees, and the judge's lead over its next answer, whatever the label."""
 
+    def doubts(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The score and lead of `dispute`, in a column for each question that a label answers."""
+        _, scores, leads = self.dispute(logits, targets)
+        return scores[:, None], leads[:, None]
+
     @abstractmethod
     def suggest(self, targets: np.ndarray, rivals: np.ndarray) -> np.ndarray:
         """The targets as the classes from `dispute` would have them."""

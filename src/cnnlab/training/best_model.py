@@ -3,6 +3,7 @@
 import copy
 import datetime
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -41,12 +42,13 @@ def evaluate_best(
     model, sides = _open_best(run, trained, features)
     on_features = is_frozen_throughout(trained)
     val = _calibrate(model, sides["val"], run)
-    if config.final and cv:
+    if cv and not len(splits.val):
         model.blueprint.temperature = cv.temperature
     held_out, curve = _held_out(run, model, features, val, cv)
     thresholds = choose_thresholds(config, held_out, splits.classes)
     task, model.blueprint.threshold = held_out.task.holding(to_store(thresholds), splits.classes)
     model.blueprint.per_tag, val = task.per_tag, _as_fitted(val, task)
+    cv = cv and replace(cv, task=cv.task.holding(to_store(thresholds), splits.classes)[0])
     ensemble = Ensemble([model])
     test = predict_set(ensemble, sides["test"], run.hardware)
     if len(splits.test) and _has_diverged(test, splits.test):
@@ -156,7 +158,7 @@ def _held_out(
             HeldOut.of(validation=(splits.val, val), out_of_fold=(splits.train, log_probs)),
             trace_curve(copy.deepcopy(head).cpu(), features["train"], logits),
         )
-    if cv:
+    if cv and (splits.test_was_given or not len(splits.val)):  # Or they learnt the test photos.
         assert cv.unfitted is not None
         tested = set(splits.test.ids)
         fair = np.array([each not in tested for each in cv.images.ids], bool)

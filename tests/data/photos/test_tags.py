@@ -34,6 +34,15 @@ SPELLINGS = {
     "python": ("image,label", lambda p, t: [f'{p},"{t}"']),
     "flags": ("id,haze,road,sea", lambda p, t: [",".join([p, *(str(int(n in t)) for n in NAMES)])]),
     "crosses": ("id;haze;road;sea", lambda p, t: [";".join([p, *("x" * (n in t) for n in NAMES)])]),
+    "signs": (
+        "id,haze,road,sea",
+        lambda p, t: [p + "".join(f",{2 * (n in t) - 1}" for n in NAMES)],
+    ),
+    "bare": ("image,label", lambda p, t: [f'{p},"[{", ".join(t)}]"']),
+    "masks": (
+        "ImageId,ClassId,EncodedPixels",
+        lambda p, t: [f"{p},{n},{'1 5' * (n in t)}" for n in NAMES],
+    ),
     "rows": ("image,tag", lambda p, t: [f"{p},{name}" for name in t or [""]]),
     "verdicts": (
         "image,label,confidence",
@@ -115,3 +124,51 @@ def test_the_split_shares_out_rare_tags():
     tested = tags[deal(TAGS.strata(tags), [0.2], 0) == 0].sum(0)
     assert np.abs(tested - 0.2 * tags.sum(0))[:6].max() < 2
     assert tested / tags.sum(0) == pytest.approx(0.2, abs=0.07)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ["blue", "green", "yellow", "blue green", "yellow green"],
+        ["black", "white", "tabby", "black & white", "tabby & white"],
+        ["Men|Shoes", "Men|Shirts", "Women|Shoes"],
+        ["4:3", "3:4", "16:9"],
+    ],
+)
+def test_names_that_are_made_of_other_names_get_a_question(classes):
+    sheet("labels.csv", labelled("{n}.jpg", classes, 15))
+    with pytest.raises(UserError, match="one class or several tags"):
+        read()
+    assert read(tags="false").classes() == set(classes)
+
+
+def test_grades_and_the_opinions_of_raters_are_no_tags():
+    sheet("labels.csv", labelled("{n}.jpg", ["3+3", "3+4", "4+3", "4+4"]))
+    assert len(read().classes()) == 4 and read().task is CLASSES
+    votes = (f"{n}.jpg,{w},{'ab'[(n + w * n // 2) % 2]}" for n in range(12) for w in range(2))
+    write("labels.csv", lines("image,worker_id,label", *votes))
+    assert read().task is CLASSES and read().classes() == {"a", "b"}
+
+
+def test_one_slip_in_a_one_hot_sheet_gets_a_question():
+    truth = labelled("{n}.jpg", ["1,0,0", "0,1,0", "0,0,1"], 90)
+    sheet("labels.csv", truth | {"0.jpg": "1,1,0"}, "image,a,b,c")
+    with pytest.raises(UserError, match=r"such as 0\.jpg\. Say data\.tags=true"):
+        read()
+    assert len(read(tags="false").labels) == 89 and tags_of(read(tags="true"))["0.jpg"] == {
+        "a",
+        "b",
+    }
+
+
+def test_flags_in_one_cell_go_by_position_and_unfilled_rows_have_no_label():
+    touch([*TRUTH, "later.jpg"])
+    cells = {p: " ".join(str(int(name in t)) for name in NAMES) for p, t in TRUTH.items()}
+    sheet("labels.csv", cells | {"later.jpg": ""})
+    assert tags_of(read()) == {p: {str(NAMES.index(n)) for n in t} for p, t in TRUTH.items()}
+    cells = {photo: cell.replace(" ", ",") for photo, cell in cells.items()}
+    sheet("labels.csv", cells | {"later.jpg": ",,"}, "image,haze,road,sea")
+    assert tags_of(read()).keys() == TRUTH.keys()
+    sheet("labels.csv", cells | {"later.jpg": "-1,0,0"}, "image,haze,road,sea")
+    with pytest.raises(UserError, match="haze has -1 beside 0"):
+        read(tags="true")

@@ -114,13 +114,11 @@ def _changes(sheet: Sheet, found: Manifest) -> dict[str, str]:
     if not sheet.others and any(sheet.sides):
         return {}
     labels = find_labels(sheet, None)
-    # Tags may be written as in the source, or as in a run's own sheets.
-    is_spelled = any(BETWEEN in cell for cell in labels.cells) or not found.separator
-    setting = (
-        ("true" if is_spelled else found.separator) if found.task is TAGS else sheet.folder.tags
-    )
-    meanings = read_meanings(sheet, replace(labels, is_typed=True), setting)
-    if meanings.task is TAGS and not set(labels.cells) <= {"", *_LEAVE_OUT, *found.labels.values()}:
+    setting = "false" if found.labels else sheet.folder.tags
+    if found.task is TAGS:  # They may be written as in the source, or as in a run's own sheets.
+        setting = found.separator + BETWEEN if found.separator else "true"
+    meanings = read_meanings(sheet, replace(labels, is_typed=True), setting, is_final=True)
+    if meanings.task is TAGS:
         found.as_tags()
     known = set(found.labels.values())
     spelled = {tidy(name): name for name in known} | {name: name for name in known}

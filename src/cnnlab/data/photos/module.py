@@ -1,6 +1,5 @@
 """The LightningDataModules for a folder of photos and for the weather set."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +13,7 @@ from cnnlab.data.module import ImageData
 from cnnlab.data.photos import findings
 from cnnlab.data.photos.grouped import GroupedPhotos, decode_and_group, with_fitted_range
 from cnnlab.data.photos.manifest import Manifest
+from cnnlab.data.photos.sheets.tags import WORDS, TagsInDoubt, tags_in
 from cnnlab.data.photos.sides import (
     choose_sides,
     loosen_if_unsplittable,
@@ -65,12 +65,20 @@ class Photos(PhotoSettings, ImageData):
             self.corrections,
             str(self.tags).lower(),
         )
-        found = read_source(source)
-        words = {word for name in found.classes() for word in [name, *re.split(r"[\s,;|]+", name)]}
+        known = set(self.known_tags if source.tags == "auto" else [])
+        try:
+            found = read_source(source)
+        except TagsInDoubt:
+            if not known:
+                raise
+            found = read_source(replace(source, tags="true"))
         # A few photos need not show by themselves that their labels are a checkpoint's tags.
-        if source.tags == "auto" and found.task is not TAGS and words & set(self.known_tags):
-            is_spaced = all(set(name.split()) <= set(self.known_tags) for name in found.classes())
-            found = read_source(replace(source, tags="space" if is_spaced else "true"))
+        for marks in ("true", "space", "comma") if known and found.task is not TAGS else ():
+            if all(
+                known.issuperset(tags_in(name, WORDS.get(marks, "|;"))) for name in found.classes()
+            ):
+                found = read_source(replace(source, tags=marks))
+                break
         return with_subjects(found, self.group, self.seen)
 
     @cached_property

@@ -18,6 +18,7 @@ _RARE, _WEAK = 5, 0.8  # So many times smaller than the largest class; a recall.
 _WORTH_COLLECTING = 0.02
 _LARGE_VALIDATION = 0.25
 _MUCH_OVERLAP = 0.1
+_INFORMED = 0.15  # By how much recall exceeds false alarms.
 
 
 def share_if_many_wrong(metrics: Metrics) -> float:
@@ -51,6 +52,11 @@ def on_chance(held_out: HeldOut) -> list[Advice]:
     commonest = counts.max() / len(held_out)
     if commonest > _WEAK or wilson_interval(accuracy, len(held_out))[0] > commonest:
         return []  # Where one class is nearly all, the classes' own recalls say more.
+    task, count = held_out.task, held_out.log_probs.shape[1]
+    has, said = (task.flags(e, count) for e in (held_out.targets, task.answers(held_out.log_probs)))
+    recalls, alarms = ((said & own).sum(0) / own.sum(0).clip(1) for own in (has, ~has))
+    if (recalls - alarms)[has.any(0)].mean() > _INFORMED:
+        return []
     finding = (
         f"At {accuracy:.1%} on held-out images, it is not clearly better than always answering with"
         " the commonest label. Check that the labels belong to these images."

@@ -47,6 +47,11 @@ class Training:
         return self.config.model["network"] != "pretrained" and not self.config.finetune
 
     @property
+    def is_poorly_fitted(self) -> bool:
+        """With many tags, few images have every one right however well a network has learnt."""
+        return self.fit < _POORLY_FITTED and not self.metrics.test.micro
+
+    @property
     def is_overfitted(self) -> bool:
         if self.held_out is None or self.metrics.trained_on_features:
             return False
@@ -56,7 +61,7 @@ class Training:
     @property
     def has_learnt_nothing(self) -> bool:
         counts = self.metrics.class_counts["train"]
-        return self.fit < min(_POORLY_FITTED, max(counts) / sum(counts) + 0.05)
+        return self.is_poorly_fitted and self.fit < max(counts) / sum(counts) + 0.05
 
     @property
     def could_go_on(self) -> bool:
@@ -64,7 +69,7 @@ class Training:
         augment, is_cut_short = self.config.augment, len(self.metrics.history) < self.config.epochs
         # Wrong labels and mixed images keep the training accuracy low by themselves.
         is_hard = 2 * self.wrong_labels > 1 - self.fit or augment["mixup"] or augment["cutmix"]
-        return not (is_hard or is_cut_short or self.is_overfitted)
+        return not (is_hard or is_cut_short or self.is_overfitted or self.metrics.test.micro)
 
     def scores(self) -> str:
         fit = f"{self.fit:.1%} on training images"
@@ -92,7 +97,7 @@ def on_schedule(run: Training) -> list[Advice]:
 
 def on_underfitting(run: Training) -> list[Advice]:
     """For a run whose settings are the usual ones."""
-    if run.metrics.trained_on_features or run.fit >= _POORLY_FITTED:
+    if run.metrics.trained_on_features or not run.is_poorly_fitted:
         return []
     if (done := len(run.metrics.history)) < run.config.epochs:
         finding = (
@@ -155,11 +160,11 @@ def _rate(run: Training) -> Remedy | None:
     if (lr := run.config.lr) == "auto" or run.worst >= _FITTED:
         return None
     if not (usual := run.usual.lr):
-        is_stuck = run.fit < _POORLY_FITTED and len(run.metrics.history) > run.usual.epochs / 2
+        is_stuck = run.is_poorly_fitted and len(run.metrics.history) > run.usual.epochs / 2
         if run.has_learnt_nothing or is_stuck:
             return f"The learning rate of {lr:g} may not suit this optimiser.", {"lr": "auto"}
         return None
-    limit = _FAR if run.fit < _POORLY_FITTED else _VERY_FAR
+    limit = _FAR if run.is_poorly_fitted else _VERY_FAR
     if lr >= limit * usual:
         return f"The learning rate is too high: {lr / usual:,.0f} times the recipe's.", {
             "lr": usual

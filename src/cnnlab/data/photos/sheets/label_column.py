@@ -8,7 +8,6 @@ from itertools import compress
 
 from cnnlab.data.photos.manifest import column_key
 from cnnlab.data.photos.sheets.sheet import LABEL_HEADER, YES, Sheet
-from cnnlab.data.photos.sheets.tags import several_labels
 from cnnlab.data.photos.subjects.guesses import holds_subjects
 from cnnlab.errors import UserError, listing, unknown
 from cnnlab.spreadsheet import unguard
@@ -23,6 +22,7 @@ _NEVER_LABEL = re.compile(
     r"|[xy]_?(min|max))|unnamed.*|"  # pandas' index has no header, or is called "Unnamed: 0".
 )
 _FLAGS = {*YES, "0", "false", "no", ""}
+_UNSURE = {"1", "0", "-1", ""}
 
 
 @dataclass(frozen=True)
@@ -128,29 +128,36 @@ def _say_the_same(sheet: Sheet, columns: list[int]) -> bool:
 def _flags(sheet: Sheet, columns: list[int]) -> dict[int, list[bool]]:
     flags = {}
     for n in columns:
-        is_yes = {cell: cell.lower() in YES for cell in set(sheet.column(n))}
-        if all(cell.lower() in _FLAGS or cell == sheet.header[n] for cell in is_yes):
-            flags[n] = list(map(is_yes.__getitem__, sheet.column(n)))
+        cells = {cell.lower() for cell in set(sheet.column(n)) - {sheet.header[n]}}
+        if cells <= _FLAGS or cells <= {"1", "-1"}:
+            flags[n] = [cell.lower() in YES for cell in sheet.column(n)]
     return flags
 
 
 def _one_hot(sheet: Sheet, columns: list[int]) -> Labels | None:
-    """Each row's class, where several columns of yes and no mark one in nearly every row."""
+    """Each row's tags, or its class, from several columns of yes and no."""
+    is_asked = sheet.folder.tags not in ("auto", "false")
+    unsure = [sheet.header[n] for n in columns if {"-1", "0"} <= set(sheet.column(n)) <= _UNSURE]
+    if is_asked and unsure:
+        raise UserError(
+            f"In {sheet.name}, {listing(unsure, 4)} has -1 beside 0, which is neither yes nor no."
+            " Replace it with 1 or 0."
+        )
     if len(flags := _flags(sheet, columns)) < 2:
         return None
     names = [sheet.header[n] for n in flags]
     marked = [list(compress(names, row)) for row in zip(*flags.values(), strict=True)]
-    are_all = len(flags) == len(columns)
-    several, setting = next((each for each in marked if len(each) > 1), None), sheet.folder.tags
-    if setting not in ("auto", "false") or (several and are_all and setting == "auto"):
+    are_all, has_several = len(flags) == len(columns), any(len(each) > 1 for each in marked)
+    if is_asked or (has_several and are_all):
         unlabelled = set(sheet.table.no_label or ())
         cells = ["".join(e) if e and set(e) <= unlabelled else json.dumps(e) for e in marked]
+        written = list(zip(*map(sheet.column, flags), strict=True))
+        if any(cell.lower() not in ("", *YES) for row in written[:1000] for cell in row):
+            # Where "no" is written out, an empty row has not been filled in.
+            cells = [cell * any(row) for cell, row in zip(cells, written, strict=True)]
         return Labels(f"the 0/1 columns {listing(names, 4)}", cells, tuple(flags), are_tags=True)
-    if several:
-        if not are_all:
-            return None
-        raise several_labels(sheet.name, listing(several, 4))
-    if sum(map(len, marked)) < 0.9 * len(marked) and not (are_all and sheet.table.labels):
+    is_full = sum(map(len, marked)) >= 0.9 * len(marked) or (are_all and sheet.table.labels)
+    if has_several or not is_full:
         return None
     where = f"the one-hot columns {listing(names, 4)}"
     return Labels(where, ["".join(each) for each in marked], tuple(flags))

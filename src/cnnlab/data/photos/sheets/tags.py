@@ -10,8 +10,12 @@ from cnnlab.tasks.tags import BETWEEN, NO_TAGS
 _QUOTED = r"""\s*(?:"[^"]*"|'[^']*'|-?\d+)\s*"""
 _LIST = re.compile(rf"\[(?:{_QUOTED},?)*\]")
 _MARKS, _IN_NO_NAME = "|;, +/&:\n", "|;\n"
-_WORDS = {"space": " ", "comma": ","}
+WORDS = {"space": " ", "comma": ","}
 _Words = dict[str, frozenset[str]]  # By cell.
+
+
+class TagsInDoubt(UserError):
+    """`data.tags` must settle it."""
 
 
 def listed_in(cell: str) -> list[str] | None:
@@ -32,10 +36,22 @@ def tags_in(cell: str, marks: str) -> list[str]:
     return [name for name in map(str.strip, parts) if name not in ("", NO_TAGS)]
 
 
-def several_labels(sheet: str, example: str) -> UserError:
-    return UserError(
-        f"{sheet} gives several labels to a photo ({example}), but data.tags is false."
-    )
+def as_lists(cells: set[str]) -> dict[str, str]:
+    """In JSON, a whole column of `[sea, sun]`, or of flags by position such as `0 1 1`."""
+    inner = {cell: cell.removeprefix("[").removesuffix("]") for cell in cells}
+    digits = {cell: re.split(r"[\s,;]+", text.strip()) for cell, text in inner.items()}
+    lengths, signs = set(map(len, digits.values())), {d for own in digits.values() for d in own}
+    if (
+        len(lengths) == 1
+        and min(lengths) > 2
+        and signs in ({"0", "1"}, {"0.", "1."}, {"0.0", "1.0"})
+    ):
+        places = {cell: [n for n, d in enumerate(own) if float(d)] for cell, own in digits.items()}
+        return {cell: json.dumps(own) for cell, own in places.items()}
+    if all(cell == f"[{text}]" for cell, text in inner.items()):
+        bare = (cell for cell in cells if listed_in(cell) is None)
+        return {cell: json.dumps(tags_in(inner[cell], ",")) for cell in bare}
+    return {}
 
 
 def find_separator(
@@ -47,25 +63,26 @@ def find_separator(
     `data.tags`.
     """
     plain = {cell for cell in cells if listed_in(cell) is None}
-    several = sorted(cell for cell in cells - plain if len(tags_in(cell, "")) > 1)
+    has_lists = any(len(tags_in(cell, "")) > 1 for cell in cells - plain)
     if setting == "false":
-        if several:
-            raise several_labels(sheet, several[0])
-        return None
+        return "" if has_lists else None
     if setting not in ("auto", "true"):
-        return _WORDS.get(setting, setting)
-    is_known = bool(setting == "true" or several or NO_TAGS in cells)
+        return WORDS.get(setting, setting)
+    is_known = setting == "true" or has_lists or NO_TAGS in cells
     for mark in _MARKS:
-        words = {cell: frozenset(tags_in(cell, mark)) for cell in sorted(plain)}
+        parts = {cell: tags_in(cell, mark) for cell in sorted(plain)}
+        if not is_known and any(len(set(own)) < len(own) for own in parts.values()):
+            continue  # Such as the grade 3+3.
+        words = {cell: frozenset(own) for cell, own in parts.items()}
         likely = _likely_tags(words, mark, header)
         is_plain_to_see = any(mark in cell for cell in plain) and mark in f"{_IN_NO_NAME},"
-        if _surely_tags(words, mark) or (is_known and (likely or is_plain_to_see)):
+        if _surely_tags(words, mark, header) or (is_known and (likely or is_plain_to_see)):
             return mark
         if likely and header.casefold() == "tags":
             return mark
         if likely and not is_typed:
-            name = next((word for word, own in _WORDS.items() if own == mark), repr(mark))
-            raise UserError(
+            name = next((word for word, own in WORDS.items() if own == mark), repr(mark))
+            raise TagsInDoubt(
                 f"Cannot tell whether {likely[0]!r} in {sheet} is one class or several tags. Say"
                 f" data.tags={name} for tags, or data.tags=false if each cell is one class."
             )
@@ -75,21 +92,26 @@ def find_separator(
 def own_separator(cells: set[str], setting: str) -> str | None:
     """The same for a sheet that cnnlab wrote, in which a class may have any name."""
     words = {cell: frozenset(tags_in(cell, BETWEEN)) for cell in cells}
-    is_shown = NO_TAGS in cells or _surely_tags(words, BETWEEN)
+    is_shown = NO_TAGS in cells or _surely_tags(words, BETWEEN, "")
     return BETWEEN if setting != "false" and (setting != "auto" or is_shown) else None
 
 
-def _surely_tags(words: _Words, mark: str) -> bool:
-    joined = {cell: each for cell, each in words.items() if len(each) > 1 and mark in cell}
-    # One `blue green` beside `blue` and `green` could be a colour of its own.
-    of_known = {each for each in joined.values() if all(word in words for word in each)}
-    if len(of_known) >= max(2, len(set(joined.values())) / 2):
-        return True
-    if len({cell.replace(" ", "").casefold() for cell in joined}) > len(set(joined.values())):
-        return True  # The same words in another order.
+def _surely_tags(words: _Words, mark: str, header: str) -> bool:
+    joined = {cell: each for cell, each in words.items() if len(each) > 1}
+    combinations, is_plural = set(joined.values()), header.casefold() in ("tags", "labels")
     counts = Counter(word for each in set(words.values()) for word in each)
-    is_no_name = mark in "|;" or (mark == " " and all(map(str.isdigit, counts)))
-    return is_no_name and any(counts[word] > 1 for each in joined.values() for word in each)
+    if mark in "|;\n" or (mark == " " and all(map(str.isdigit, counts))):  # No class is so named,
+        is_path = len(joined) == len(words) and not is_plural  # unless all are, as in Men|Shoes.
+        return not is_path and any(counts[word] > 1 for each in combinations for word in each)
+    # `blue green` beside `blue` and `green` could be a colour of its own.
+    if not (is_plural or mark == "," or any(len(each) > 2 for each in combinations)):
+        return mark == " " and _has_two_orders(joined)
+    of_known = [each for each in combinations if all(word in words for word in each)]
+    return len(of_known) >= max(2, len(combinations) / 2) or _has_two_orders(joined)
+
+
+def _has_two_orders(joined: _Words) -> bool:
+    return len({cell.replace(" ", "").casefold() for cell in joined}) > len(set(joined.values()))
 
 
 def _likely_tags(words: _Words, mark: str, header: str) -> list[str]:
@@ -103,4 +125,8 @@ def _likely_tags(words: _Words, mark: str, header: str) -> list[str]:
     vary = mark != " " or len(set(map(len, sets))) > 2
     if is_plural or (are_many and vary):
         return extended
+    if _has_two_orders(joined) or (
+        mark in "|;" and len(frozenset().union(*sets)) < sum(map(len, sets))
+    ):
+        return list(joined)
     return [cell for cell, each in joined.items() if all(word in words for word in each)]
