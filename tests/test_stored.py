@@ -8,6 +8,7 @@ import pytest
 import torch
 from making import ROOT, cli, metrics, rows
 
+import cnnlab
 from cnnlab.training.callbacks.averaging import MovingAverage
 from cnnlab.training.callbacks.checkpoints import AtomicCheckpointIO
 
@@ -54,3 +55,15 @@ def test_copies_across_a_stored_split_leave_the_headline():
     shutil.copytree(STORED / "format1_photos", "old")
     cli("train", "resume=old", f"data.path={STORED / 'photos'}", "epochs=5")
     assert metrics("old")["test"]["with_overlap"]["overlapping"] > 0
+
+
+def test_a_stored_run_of_tags_answers_as_it_did_and_resumes():
+    shutil.copytree(STORED / "format2_tags", "old")
+    stored = rows("old/predictions.csv")
+    photos = [STORED / "photos" / row["image"] for row in stored]
+    for row, now in zip(stored, cnnlab.load("old", precision=32).predict(photos), strict=True):
+        assert row["predicted"] == now.predicted
+        assert float(row["p_third"]) == pytest.approx(now.probabilities["third"], abs=1e-4)
+    data = [f"data.path={STORED / 'photos'}", f"data.labels={STORED / 'tags.csv'}"]
+    cli("train", "resume=old", *data, "epochs=3")
+    assert len(metrics("old")["history"]) == 3 and metrics("old")["task"] == "tags"

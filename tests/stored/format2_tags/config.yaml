@@ -1,0 +1,102 @@
+command: train
+data:
+  path: /tmp/photos
+  mirrors: []
+  val_fraction: 0.1
+  val_from: random
+  split_seed: 0
+  labels: /tmp/tags.csv
+  label_column: null
+  tags: auto
+  pattern: null
+  encoding: utf-8
+  corrections: null
+  group: auto
+  size: 16
+  fit: null
+  intensity_range: null
+  test_fraction: 0.2
+  twins: similar
+  _target_: cnnlab.data.photos.module.Photos
+data_dir: null
+run_dir: /tmp/format2_tags
+model:
+  _target_: cnnlab.models.classifier.Classifier
+  network: speednet
+  symmetric: false
+  keras: false
+  width: 4
+  depth: 2
+augment:
+  crop: 0
+  shift: 0.0625
+  flip: true
+  rotation: 0
+  jitter: 0
+  cutout: 0
+  standardize: false
+  noise: 0
+  mixup: 0
+  cutmix: 0
+  start_scale: 1
+  verify: true
+trainer:
+  accelerator: auto
+  devices: 1
+  precision: 32
+trust: []
+logger: {}
+report: false
+robustness: false
+recipe:
+  optimizer: muon
+  weight_decay: 0
+  momentum: 0.6
+  eps: 1.0e-08
+  adam_ratio: 0.25
+  renormalize: true
+  layer_decay: 1
+  fixed_statistics: false
+  schedule: linear
+  warmup: 0
+  step_epochs: 10
+  step_factor: 0.1
+  label_smoothing: 0.2
+  keep: accuracy
+  patience: null
+loss:
+  _target_: torch.nn.CrossEntropyLoss
+optimizer: {}
+scheduler: {}
+callbacks: {}
+epochs: 2
+batch_size: 32
+lr: 0.06
+seed: 0
+finetune: null
+freeze: null
+thaw_epoch: null
+keep_classes: auto
+ema: 0
+tta: false
+compile: auto
+budget: null
+folds: auto
+final: false
+stop_step: null
+partner: {}
+positive: null
+min_recall: null
+min_precision: null
+choices:
+  trainer: default
+  logger: none
+  callbacks: none
+  loss: cross_entropy
+  augment: basic
+  recipe: speednet
+  optimizer: null
+  scheduler: null
+  model: speednet
+  data: photos
+  experiment: null
