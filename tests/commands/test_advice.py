@@ -43,6 +43,12 @@ def test_the_first_command_mends_a_spoiled_run(words, said):
     assert "healthy" in after["advice"][0]["finding"] and not after["advice"][0]["command"]
 
 
+def test_the_report_of_a_moved_run_advises_on_its_new_place():
+    cli("train", *DIGITS, "epochs=1", "run_dir=run")
+    cli("report", moved := Path("run").rename("moved").absolute())
+    assert f"config={moved}/config.yaml epochs=15" in (moved / "report.html").read_text()
+
+
 def test_a_diverged_run_ends_with_a_command_that_trains():
     printed = cli("train", *DIGITS, "recipe=sgd", "lr=1e9", "epochs=3", "run_dir=run", status=1)
     command = printed[printed.index("cnnlab train") :]

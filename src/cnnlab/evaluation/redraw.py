@@ -16,6 +16,7 @@ from cnnlab.data.images import Splits
 from cnnlab.data.module import ImageData
 from cnnlab.devices.ranks import own_hardware
 from cnnlab.errors import UserError
+from cnnlab.evaluation.advice.commands import in_new_place
 from cnnlab.evaluation.assessment import CrossValidation, Evaluation
 from cnnlab.evaluation.predicting import predict_set
 from cnnlab.evaluation.results import illustrate
@@ -64,6 +65,8 @@ def _redraw(folder: RunFolder, config: TrainConfig) -> None:
         cv=cv,
     )
     as_trained = from_plain(TrainConfig, folder.read_config())
+    old, new = str(as_trained.run_dir), str(folder.path)
+    metrics.advice = [in_new_place(each, old, new) for each in metrics.advice]
     gallery = illustrate(config, evaluation, metrics, suspects, is_unhurried=True)
     figures = write_figures(folder, metrics, gallery)
     write_report(folder, as_trained, metrics, gallery, figures, ensemble)

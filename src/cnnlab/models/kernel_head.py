@@ -81,8 +81,8 @@ class KernelHead(Head):
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *more: Any) -> None:
         """How many landmarks there are depends on the data, so the weights say it."""
         self._resize(len(state.get(f"{prefix}landmarks", self.landmarks)))
-        labels = state.get(f"{prefix}landmark_labels", self.landmark_labels)
-        self.landmark_labels = torch.empty_like(labels, device=self.landmarks.device)
+        if (labels := state.get(f"{prefix}landmark_labels")) is not None:
+            self.landmark_labels = torch.zeros_like(labels, device=self.landmarks.device)
         super()._load_from_state_dict(state, prefix, *more)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from cnnlab.config.data import PhotoSettings
 from cnnlab.config.schema import TrainConfig
 from cnnlab.runs.command_line import command_line
+from cnnlab.runs.metrics import Advice
 
 
 def train_again(config: TrainConfig, changes: dict[str, object]) -> str:
@@ -30,3 +31,10 @@ def _word(setting: tuple[str, object]) -> str:
     if isinstance(value, float):
         return f"{key}={value:g}"
     return f"{key}={'null' if value is None else str(value).lower() if value is True else value}"
+
+
+def in_new_place(advice: Advice, old: str, new: str) -> Advice:
+    """For a run whose folder has moved."""
+    moved = {old: new, f"config={Path(old, 'config.yaml')}": f"config={Path(new, 'config.yaml')}"}
+    words = [moved.get(word, word) for word in shlex.split(advice["command"] or "")]
+    return Advice(finding=advice["finding"], command=shlex.join(words) or None)
