@@ -65,7 +65,9 @@ TRIALS = {
     "B9": Trial("undertrained", "data=digits model=mnist_cnn recipe=adam lr=0.0004 epochs=8"),
     "B10": Trial("own optimiser", "data=digits model=mnist_cnn recipe.optimizer=adam lr=0.5"),
     "B11": Trial("rate too high", "experiment=cifar10_85 lr=3"),
-    "B12": Trial("overfitting", "experiment=cifar10_85 augment=none epochs=6 data.val_fraction=0.1"),
+    "B12": Trial(
+        "overfitting", "experiment=cifar10_85 augment=none epochs=6 data.val_fraction=0.1"
+    ),
     "B13": Trial("rate too high", "recipe=unfreeze lr=0.03 data.size=112", "weather", MID),
     "B14": Trial("rate too high", "model.head=linear lr=3", "nails"),
     "B15": Trial("tiny pictures", "data.size=32", "nails"),
@@ -76,6 +78,7 @@ TRIALS = {
     "B20": Trial("few photos", "", "signs", {"train": 12, "val": 2}),
     "B21": Trial("leak", "", "rice", leak=True),
     "B22": Trial("healthy", "", "rice"),
+    "B23": Trial("overfitting", "data=cifar10 model=speednet augment=none epochs=7"),
 }
 
 
@@ -143,7 +146,7 @@ def follow(name: str, trial: Trial, work: Path, photos: Path | None) -> tuple[Ru
         words.append(f"data.labels={sheet}")
     before = train(work / name, words)
     command = next((each["command"] for each in before.advice if each["command"]), "")
-    wants_more = trial.keep and re.search("Add images|More data", before.advice[0]["finding"])
+    wants_more = trial.keep and re.search("Add images|[Mm]ore data", before.advice[0]["finding"])
     command = "" if wants_more else command
     if command.startswith("cnnlab train"):
         words = shlex.split(command)[2:]

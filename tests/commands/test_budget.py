@@ -88,7 +88,7 @@ def test_a_committee_evaluates_predicts_exports_and_fine_tunes(committee, photos
     cli("export", f"checkpoint={run}", "output=model.onnx")
     image = Image.open(photos / "red/0.jpg").resize((96, 96), Image.Resampling.BILINEAR)
     (exported,) = onnxruntime.InferenceSession("model.onnx").run(
-        None, {"images": np.array([image])}
+        ["probabilities"], {"images": np.array([image])}
     )
     (answer,) = cnnlab.load(run, precision=32).predict(image)
     assert answer.predicted == "red" and answer.confidence == pytest.approx(

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from browsing import WIDTHS, visit
 from making import cli, photo_folder, picture, rows, save
 
 COUNTS = {"red": 40, "green": 40, "<b>lue": 40}
@@ -28,7 +29,7 @@ def misfiled():
     return ["data.path=photos", "data.corrections=wrong.csv"]
 
 
-def test_both_are_scored_on_what_neither_learnt_under_the_newer_labels(backbone, misfiled):
+def test_both_are_scored_on_what_neither_learnt_under_the_newer_labels(backbone, misfiled, page):
     old = train(backbone, "old", *misfiled)
     for number in range(100, 130):
         save(picture([7, number], 1), f"more/green/{number}.jpg")
@@ -51,7 +52,12 @@ def test_both_are_scored_on_what_neither_learnt_under_the_newer_labels(backbone,
     assert {(row["label"], row["old"], row["new"]) for row in fixed} == {("green", "red", "green")}
     assert "new run is better, by more than noise" in printed
     assert f"leaves out {len(unlearnt) - len(fair)} photos of classes that only the new" in printed
-    assert "<b>lue" not in Path("out/old_vs_new.html").read_text()
+    for width in WIDTHS:
+        visit(page, "out/old_vs_new.html", width)
+        assert (
+            page.locator("figure").count() == len(changed) and not page.locator("figure b").count()
+        )
+        assert page.locator("figure img").first.evaluate("i => i.naturalWidth > i.naturalHeight")
 
     shutil.rmtree("more")
     assert "Old against new is not possible" in cli("compare", "old", "new", "output=out")

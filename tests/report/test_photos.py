@@ -168,9 +168,7 @@ def test_a_full_page_shares_its_room_and_says_what_is_missing(page, run, monkeyp
     album = json.loads(page.text_content("#album"))
     mistakes = [album["photos"][number] for number in album["lists"]["mistakes"]]
     pictured = [photo for photo in mistakes if "url" in photo]
-    cells = [
-        {(each["label"], each["answer"]) for each in some} for some in (mistakes, pictured)
-    ]
+    cells = [{(each["label"], each["answer"]) for each in some} for some in (mistakes, pictured)]
     assert cells[0] == cells[1] and all("heat" in photo for photo in pictured)
     missing = re.search(r"so (\d+) of the mistakes are not pictured", page.inner_text("#mistakes"))
     assert int(missing[1]) == len(mistakes) - len(pictured) > 0

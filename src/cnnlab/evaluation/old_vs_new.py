@@ -68,6 +68,7 @@ def compare_runs(old: RunFolder, new: RunFolder, config: EvaluateConfig) -> Chan
         labels[is_known],
         before[is_known],
         after[is_known],
+        data.photos.rendering,
     )
     return replace(changes, verdicts=[*_verdicts(changes, basis), *caveats])
 

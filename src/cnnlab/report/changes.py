@@ -9,7 +9,10 @@ import numpy as np
 from cnnlab.atomic import write_atomically
 from cnnlab.console import console, print_table
 from cnnlab.data.images import ImageSet
+from cnnlab.data.rendering import Rendering
+from cnnlab.report.gallery import Tile
 from cnnlab.report.page import render
+from cnnlab.report.pictures import from_input
 from cnnlab.spreadsheet import write_csv
 
 _NAME = "old_vs_new"
@@ -25,7 +28,15 @@ class Changes:
     labels: np.ndarray  # These three are names of classes.
     old: np.ndarray
     new: np.ndarray
+    rendering: Rendering
     verdicts: list[str] = field(default_factory=list)
+
+    def picture(self, position: int) -> str:
+        """The photo in its own shape, as a URL."""
+        images = self.images
+        file = None if images.files is None else images.files[position]
+        tile = Tile(images.pixels[images.rows[position]], "", file=file)
+        return from_input(tile, self.rendering).url
 
     @property
     def fixed(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from cnnlab.errors import plural
 from cnnlab.inference.ensemble import Ensemble
 from cnnlab.report.album import album_of
 from cnnlab.report.charts import draw_charts
-from cnnlab.report.gallery import Gallery, data_url, image_url
+from cnnlab.report.gallery import Gallery, data_url
 from cnnlab.report.image_grids import draw_image_grids
 from cnnlab.report.pictures import MOST_BYTES
 from cnnlab.report.tables import confusions, most_confused, percent
@@ -34,7 +34,7 @@ def render(template: str, target: Path, **values: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(png=data_url, picture=image_url, percent=percent, thousands="{:,}".format)
+    pages.filters.update(png=data_url, percent=percent, thousands="{:,}".format)
     pages.filters.update(plural=plural)
     write_atomically(target, pages.get_template(template).render(values))
 

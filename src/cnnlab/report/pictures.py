@@ -27,7 +27,7 @@ def add_pictures(gallery: Gallery, rendering: Rendering, seconds: float) -> None
             with suppress(Unreadable):  # It was changed during the run.
                 side = _LARGE if used < _LARGE_BYTES else _SMALL
                 tile.picture = _from_file(Path(tile.file), side, rendering)
-        tile.picture = tile.picture or _from_input(tile, rendering)
+        tile.picture = tile.picture or from_input(tile, rendering)
         used += len(tile.picture.url)
 
 
@@ -38,7 +38,7 @@ def _from_file(file: Path, side: int, rendering: Rendering) -> Picture:
     return _as_jpeg(photo, is_reduced=False)
 
 
-def _from_input(tile: Tile, rendering: Rendering) -> Picture:
+def from_input(tile: Tile, rendering: Rendering) -> Picture:
     height, width, _ = tile.pixels.shape
     if not (tile.file and (size := _upright_size(tile.file))):
         return Picture(image_url(tile.pixels, _SMALL), (width, height), bool(tile.file))

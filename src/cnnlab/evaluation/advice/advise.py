@@ -32,8 +32,9 @@ def advise(config: TrainConfig, evaluation: Evaluation, metrics: Metrics) -> lis
     faults += data.on_leak(config, metrics, splits) + data.on_test_overlap(splits)
     faults += data.on_rare_classes(splits, held_out)
     faults = faults or data.on_chance(held_out)
-    amount = [] if is_noisy else data.on_amount(metrics)  # Wrong labels bend the curve too.
-    if not (faults or (amount and data.gain_from_more(metrics) >= _LACK_OF_DATA)):
+    leads = not faults and data.gain_from_more(metrics) >= _LACK_OF_DATA
+    amount = [] if is_noisy else data.on_amount(metrics, leads)  # Wrong labels bend the curve too.
+    if not (faults or (leads and amount)):
         faults = [_all_is_well(run), *settings.on_longer_training(run)]
     gains = [] if is_noisy else [*labels, *_on_budget(run)]
     return [*faults, *amount, *gains, *data.on_unscored_classes(metrics)]

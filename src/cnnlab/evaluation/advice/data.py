@@ -156,13 +156,14 @@ def gain_from_more(metrics: Metrics) -> float:
     return gain_from_doubling(metrics.learning_curve) if metrics.learning_curve else 0
 
 
-def on_amount(metrics: Metrics) -> list[Advice]:
+def on_amount(metrics: Metrics, is_all_that_lacks: bool = False) -> list[Advice]:
     curve, gain = metrics.learning_curve, gain_from_more(metrics)
     if not curve or gain < _WORTH_COLLECTING:
         return []
     sizes, accuracies = curve["images"], curve["accuracy"]
+    opening = "The training is healthy, but more" if is_all_that_lacks else "More"
     finding = (
-        f"More data would help: held-out accuracy rises from {accuracies[0]:.1%} with"
+        f"{opening} data would help: held-out accuracy rises from {accuracies[0]:.1%} with"
         f" {sizes[0]:,} training images to {accuracies[-1]:.1%} with {sizes[-1]:,}. At that pace,"
         f" twice as many as it has would gain about {100 * gain:.0f} points."
     )
