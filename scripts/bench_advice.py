@@ -65,9 +65,7 @@ TRIALS = {
     "B9": Trial("undertrained", "data=digits model=mnist_cnn recipe=adam lr=0.0004 epochs=8"),
     "B10": Trial("own optimiser", "data=digits model=mnist_cnn recipe.optimizer=adam lr=0.5"),
     "B11": Trial("rate too high", "experiment=cifar10_85 lr=3"),
-    "B12": Trial(
-        "overfitting", "experiment=cifar10_85 augment=none epochs=6 data.val_fraction=0.1"
-    ),
+    "B12": Trial("healthy", "experiment=cifar10_85 augment=none epochs=6 data.val_fraction=0.1"),
     "B13": Trial("rate too high", "recipe=unfreeze lr=0.03 data.size=112", "weather", MID),
     "B14": Trial("rate too high", "model.head=linear lr=3", "nails"),
     "B15": Trial("tiny pictures", "data.size=32", "nails"),
