@@ -57,6 +57,17 @@ def test_copies_across_a_stored_split_leave_the_headline():
     assert metrics("old")["test"]["with_overlap"]["overlapping"] > 0
 
 
+def test_a_stored_run_that_learnt_each_combination_of_tags_keeps_those_classes():
+    shutil.copytree(STORED / "format1_combinations", "old")
+    data = [f"data.path={STORED / 'photos'}", f"data.labels={STORED / 'tags.csv'}"]
+    stored = metrics("old")
+    cli("report", "old", *data)
+    cli("train", "resume=old", *data, "epochs=3")
+    cli("evaluate", "checkpoint=old", "report=false", "run_dir=out")
+    assert "a;third" in stored["classes"] and sides("old") == sides(STORED / "format1_combinations")
+    assert metrics("old")["classes"] == metrics("out")["classes"] == stored["classes"]
+
+
 def test_a_stored_run_of_tags_answers_as_it_did_and_resumes():
     shutil.copytree(STORED / "format2_tags", "old")
     stored = rows("old/predictions.csv")

@@ -12,7 +12,6 @@ from cnnlab.data.photos.provenance import Provenance
 from cnnlab.data.rendering import Rendering
 from cnnlab.errors import UserError
 from cnnlab.runs.checkpoint import Checkpoint
-from cnnlab.tasks.naming import TAGS
 
 
 def build_data(
@@ -33,7 +32,7 @@ def build_data(
             "shape": tuple(map(max, zip(*(each.image_shape for each in blueprints), strict=True))),
             "rendering": Rendering.shared_by(blueprints),
             "seen": [Provenance.from_stored(each.record.provenance) for each in checkpoints],
-            "known_tags": blueprints[0].classes if blueprints[0].task == TAGS.name else [],
+            "learnt_by": blueprints[0],
         }
     return call("data", bound, **arguments | more)
 

@@ -28,6 +28,7 @@ from cnnlab.data.rendering import Rendering
 from cnnlab.data.split import deal
 from cnnlab.devices.hardware import Placement
 from cnnlab.errors import UserError
+from cnnlab.tasks.naming import Naming
 
 UNBALANCED = 3  # The largest class against the smallest, from which the loss is reweighted.
 
@@ -46,7 +47,7 @@ class ImageData(DataSettings, LightningDataModule):
     shape: Shape | None = None
     rendering: Rendering | None = None
     seen: list[Provenance] = field(default_factory=list)
-    known_tags: list[str] = field(default_factory=list)
+    learnt_by: Naming | None = None  # The first one's task and classes.
 
     def __post_init__(self) -> None:
         LightningDataModule.__init__(self)

@@ -39,6 +39,8 @@ def redraw_report(folder: RunFolder, config: TrainConfig) -> None:
 def _redraw(folder: RunFolder, config: TrainConfig) -> None:
     best, metrics = Checkpoint.open(folder.best), folder.read_metrics()
     data, ensemble = build_data(config, [best]), open_ensemble([best], config.trust, tta=None)
+    if data.splits.task.name != ensemble.task.name:
+        raise UserError(f"The run has {ensemble.task.name}, but its data no longer has.")
     splits = _own_images(data, ensemble.classes)
     if config.final:
         splits = for_final(splits)

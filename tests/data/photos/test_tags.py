@@ -172,3 +172,8 @@ def test_flags_in_one_cell_go_by_position_and_unfilled_rows_have_no_label():
     sheet("labels.csv", cells | {"later.jpg": "-1,0,0"}, "image,haze,road,sea")
     with pytest.raises(UserError, match="haze has -1 beside 0"):
         read(tags="true")
+
+
+def test_with_false_even_a_list_is_one_class():
+    sheet("labels.csv", labelled("{n}.jpg", ["['a']", "\"['a', 'b']\""]))
+    assert read(tags="false").classes() == {"['a']", "['a', 'b']"}

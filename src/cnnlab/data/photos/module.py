@@ -12,18 +12,17 @@ from cnnlab.data.images import Splits
 from cnnlab.data.module import ImageData
 from cnnlab.data.photos import findings
 from cnnlab.data.photos.grouped import GroupedPhotos, decode_and_group, with_fitted_range
+from cnnlab.data.photos.known_labels import read_for
 from cnnlab.data.photos.manifest import Manifest
-from cnnlab.data.photos.sheets.tags import WORDS, TagsInDoubt, tags_in
 from cnnlab.data.photos.sides import (
     choose_sides,
     loosen_if_unsplittable,
     refuse_only_learnt_subjects,
 )
-from cnnlab.data.photos.source import Source, read_source
+from cnnlab.data.photos.source import Source
 from cnnlab.data.photos.subjects.patients import with_subjects
 from cnnlab.data.rendering import Rendering
 from cnnlab.errors import UserError, check_choice, check_number
-from cnnlab.tasks.naming import TAGS
 
 _WEATHER = Published(
     "weather.zip",
@@ -65,21 +64,7 @@ class Photos(PhotoSettings, ImageData):
             self.corrections,
             str(self.tags).lower(),
         )
-        known = set(self.known_tags if source.tags == "auto" else [])
-        try:
-            found = read_source(source)
-        except TagsInDoubt:
-            if not known:
-                raise
-            found = read_source(replace(source, tags="true"))
-        # A few photos need not show by themselves that their labels are a checkpoint's tags.
-        for marks in ("true", "space", "comma") if known and found.task is not TAGS else ():
-            if all(
-                known.issuperset(tags_in(name, WORDS.get(marks, "|;"))) for name in found.classes()
-            ):
-                found = read_source(replace(source, tags=marks))
-                break
-        return with_subjects(found, self.group, self.seen)
+        return with_subjects(read_for(source, self.learnt_by), self.group, self.seen)
 
     @cached_property
     def photos(self) -> GroupedPhotos:

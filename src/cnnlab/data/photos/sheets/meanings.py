@@ -39,7 +39,7 @@ class Meanings(NamedTuple):
 def read_meanings(sheet: Sheet, labels: Labels, setting: str, is_final: bool = False) -> Meanings:
     """`setting` is `data.tags`. With `is_final`, an empty cell of tags always means none."""
     cells, blank = _distinct_cells(sheet, labels)
-    lists = as_lists(cells) if sheet.table.no_label is None else {}
+    lists = as_lists(cells) if sheet.table.no_label is None and setting != "false" else {}
     column, cells = [lists.get(c, c) for c in labels.cells], {lists.get(c, c) for c in cells}
     marks: str | None = "" if labels.are_tags else None
     if len(labels.columns) == 1 and sheet.table.no_label is None:
@@ -62,6 +62,8 @@ def read_meanings(sheet: Sheet, labels: Labels, setting: str, is_final: bool = F
     are_slips = len(odd) <= _SLIPS * len(rows) and sheet.table.no_label is None
     if setting == "false" and are_slips:
         return _as_classes(sheet, [own[0] if own and len(own) == 1 else "" for own in rows])
+    if setting == "false" and len(labels.columns) == 1 and not (spilt or is_long):
+        return _as_classes(sheet, [cell if cell in cells else "" for cell in column])
     if odd and not is_asked and (are_slips or setting == "false"):
         raise TagsInDoubt(
             f"{sheet.name} gives several labels or none to {plural(len(odd), 'photo')}, such as"
