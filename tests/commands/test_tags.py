@@ -156,8 +156,9 @@ def test_a_checkpoint_an_onnx_file_and_the_endpoint_give_the_same_tags(tag_run):
         assert {row["image"]: row["predicted"] for row in answers} == truth
     assert answers[4]["p_red"] > 0.5 > answers[3]["p_red"]
     assert "mean average precision" in cli("inspect", "checkpoint=model.onnx")
-    for _ in range(2):
-        cli("predict", "checkpoint=model.onnx", "input=inbox", "output=sorted/")
+    for count in (8, 0):
+        printed = cli("predict", "checkpoint=model.onnx", "input=inbox", "output=sorted/")
+        assert f"Copied {count} photos" in printed
     copies = {each.name: len(list(each.iterdir())) for each in Path("sorted").glob("*/")}
     assert copies == {"_b_lue": 4, "green leaf": 4, "red": 4, "(none)": 1}
     with serving_model("model.onnx") as address:

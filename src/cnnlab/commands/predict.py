@@ -38,7 +38,7 @@ def run(config: PredictConfig) -> None:
     rows = tally.rows(root, names)
     if sorter:
         sorter.add(rows)
-        print(f"Copied {plural(sorter.copied, 'photo')} into {folder}. Sheet: {sorter.sheet}")
+        print(f"Copied {plural(len(sorter.copied), 'photo')} into {folder}. Sheet: {sorter.sheet}")
         if earlier := len(found.photos) - len(names):
             print(f"Already there, and not judged again: {plural(earlier, 'photo')}")
     elif file:

@@ -29,9 +29,11 @@ def verdicts(metrics: Metrics) -> list[str]:
     ]
     if unscored := [name for name, entry in test.per_class.items() if entry["f1"] is None]:
         total = len(test.per_class)
+        covered, names = f"{total - len(unscored):,} of the {total:,}", listing(unscored, 5)
         sentences.append(
-            f"The score covers {total - len(unscored):,} of the {total:,} {metrics.task}. It says"
-            f" nothing of {listing(unscored, 5)}."
+            f"The means over tags cover {covered}. Too rare to score: {names}."
+            if test.micro
+            else f"The score covers {covered} classes. It says nothing of {names}."
         )
     after, before = metrics.source_test, metrics.before and metrics.before.get("source_test")
     if after and before:

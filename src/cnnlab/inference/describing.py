@@ -25,8 +25,8 @@ def describe(card: Card) -> Iterator[Line]:
     if int8 := card.int8:
         yield (
             "int8",
-            f"{int8['accuracy']:.1%} on {int8['images']:,} {int8['measured_on']} images, and"
-            f" {int8['float_accuracy']:.1%} in float; the score above is in float",
+            f"{int8['accuracy']:.1%} accuracy on {int8['images']:,} {int8['measured_on']} images,"
+            f" and {int8['float_accuracy']:.1%} in float; the score above is in float",
         )
     if card.calibrated is not None:
         yield "Confidence", "calibrated" if card.calibrated else "not calibrated"

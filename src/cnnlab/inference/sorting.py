@@ -36,7 +36,7 @@ class SortedFolder:
         self._folders = _folder_names([*others.values(), *classes, NO_TAGS])
         self.sheet, self._rows = next(_sheets(home))
         self._copies: dict[str, Path] = {}
-        self.copied = 0
+        self.copied: set[Path] = set()  # A photo with several tags has several copies.
 
     def not_yet_sorted(self, names: list[str]) -> list[str]:
         """A copy counts in any of the folders, so one that was moved by hand stays where it is."""
@@ -87,7 +87,7 @@ class SortedFolder:
                 raise
         taken = photo.stat()
         os.utime(copy, ns=(taken.st_atime_ns, taken.st_mtime_ns))
-        self.copied += 1
+        self.copied.add(photo)
         return copy
 
 

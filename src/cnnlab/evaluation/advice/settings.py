@@ -184,7 +184,7 @@ def _batches(run: Training) -> Remedy | None:
 
 def _epochs(run: Training) -> Remedy | None:
     epochs, usual = run.config.epochs, run.usual.epochs
-    if epochs > usual / 2 or run.fit >= _FITTED or run.metrics.budget:
+    if epochs > usual / 2 or run.fit >= _FITTED or run.metrics.budget or run.is_overfitted:
         return None
     return f"It had too few epochs: {epochs}, where {usual} are usual.", {"epochs": usual}
 
