@@ -177,3 +177,14 @@ def test_flags_in_one_cell_go_by_position_and_unfilled_rows_have_no_label():
 def test_with_false_even_a_list_is_one_class():
     sheet("labels.csv", labelled("{n}.jpg", ["['a']", "\"['a', 'b']\""]))
     assert read(tags="false").classes() == {"['a']", "['a', 'b']"}
+
+
+def test_a_stray_cell_never_drops_its_tag_and_a_total_is_no_stray():
+    touch(TRUTH)
+    cells = {p: ",".join(str(int(name in t)) for name in NAMES) for p, t in TRUTH.items()}
+    sheet("labels.csv", cells | {"Total": "12,12,12"}, "image,haze,road,sea")
+    assert tags_of(read()) == {photo: set(tags) for photo, tags in TRUTH.items()}
+    sheet("labels.csv", cells | {"1.jpg": "NaN,0,0"}, "image,haze,road,sea")
+    for setting in ("auto", "true"):
+        with pytest.raises(UserError, match="haze has NaN beside 0 and 1"):
+            read(tags=setting)

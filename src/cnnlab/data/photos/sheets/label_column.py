@@ -22,7 +22,6 @@ _NEVER_LABEL = re.compile(
     r"|[xy]_?(min|max))|unnamed.*|"  # pandas' index has no header, or is called "Unnamed: 0".
 )
 _FLAGS = {*YES, "0", "false", "no", ""}
-_UNSURE = {"1", "0", "-1", ""}
 
 
 @dataclass(frozen=True)
@@ -106,6 +105,8 @@ def which_column(sheet: Sheet, columns: list[int]) -> UserError:
     )
     flags = [sheet.header[n] for n in _flags(sheet, columns)]
     as_tags = f" Or data.tags=true takes {listing(flags, 8)} as tags." if len(flags) > 1 else ""
+    if flags and (stray := _stray_flag(sheet, columns)):
+        as_tags = f" If these are tags: {stray}"
     return UserError(
         f"Cannot tell which column of {sheet.name} holds the class ({'; '.join(examples)}). Set"
         f" data.label_column to one of: {listing(sheet.header[n] for n in columns)}. For example:"
@@ -128,21 +129,35 @@ def _say_the_same(sheet: Sheet, columns: list[int]) -> bool:
 def _flags(sheet: Sheet, columns: list[int]) -> dict[int, list[bool]]:
     flags = {}
     for n in columns:
-        cells = {cell.lower() for cell in set(sheet.column(n)) - {sheet.header[n]}}
+        cells = {cell.lower() for cell in set(_of_photos(sheet, n))}
         if cells <= _FLAGS or cells <= {"1", "-1"}:
             flags[n] = [cell.lower() in YES for cell in sheet.column(n)]
     return flags
 
 
+def _of_photos(sheet: Sheet, n: int) -> list[str]:
+    """A column's cells, without those of a total, a unit or a repeated header."""
+    return list(compress(sheet.column(n), sheet.photos))
+
+
+def _stray_flag(sheet: Sheet, columns: list[int]) -> str:
+    """What keeps a column of nearly all yes and no from being a tag, if anything does."""
+    for n in sorted(set(columns) - _flags(sheet, columns).keys()):
+        cells = _of_photos(sheet, n)
+        strays = [cell for cell in cells if cell.lower() not in _FLAGS]
+        if set(strays) == {"-1"} or 0 < len(strays) <= 0.1 * len(cells):
+            return (
+                f"In {sheet.name}, {sheet.header[n]} has {strays[0]} beside 0 and 1, which is"
+                " neither yes nor no. Replace it with one of those."
+            )
+    return ""
+
+
 def _one_hot(sheet: Sheet, columns: list[int]) -> Labels | None:
     """Each row's tags, or its class, from several columns of yes and no."""
     is_asked = sheet.folder.tags not in ("auto", "false")
-    unsure = [sheet.header[n] for n in columns if {"-1", "0"} <= set(sheet.column(n)) <= _UNSURE]
-    if is_asked and unsure:
-        raise UserError(
-            f"In {sheet.name}, {listing(unsure, 4)} has -1 beside 0, which is neither yes nor no."
-            " Replace it with 1 or 0."
-        )
+    if is_asked and (stray := _stray_flag(sheet, columns)):
+        raise UserError(stray)
     if len(flags := _flags(sheet, columns)) < 2:
         return None
     names = [sheet.header[n] for n in flags]
