@@ -14,9 +14,10 @@ from cnnlab.data.module import ImageData
 from cnnlab.devices.hardware import Hardware
 from cnnlab.errors import UserError, plural
 from cnnlab.models.weights import backbone_settings, fetch_within, licence_of
-from cnnlab.runs.metrics import Budget, Tried
+from cnnlab.runs.metrics import Budget
 from cnnlab.training.budget import ladder, partner
 from cnnlab.training.budget.bench import Bench, OutOfTime, Score
+from cnnlab.training.budget.journal import Journal
 from cnnlab.training.budget.ladder import Member
 from cnnlab.training.budget.schedule import images_to_score
 from cnnlab.training.cross_validation import count_folds
@@ -41,8 +42,6 @@ class Search:
     started: float
     hold: Hold
     members: list[Member] = field(default_factory=list)  # The best committee so far.
-    tried: list[Tried] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         model, self._seconds = self.config.model, seconds_in(self.config.budget)
@@ -54,6 +53,7 @@ class Search:
         )
         self._files = dict(zip(names, files, strict=False))
         self._bench = Bench(self.data, self.hardware, self._files)
+        self._journal = Journal(self._seconds, self._left, self._bench.photo_seconds)
         self._first, self._later = self._ladder()
         # Choosing on the photos that the folds then score would flatter their score.
         self._folds = count_folds(replace(self.config, budget=None), self.data.splits)
@@ -72,7 +72,9 @@ class Search:
         if not (self._partner or names_backbones(self.config)):
             self._widen([*self._first, *self._later, *ladder.FILLERS], [])
         if self._left() - self._finishing(self.members) > 0.15 * self._seconds:
-            self.notes.append("Nothing else was worth trying in the time left, so it ended early.")
+            self._journal.notes.append(
+                "Nothing else was worth trying in the time left, so it ended early."
+            )
         return self._winner(), self._summary()
 
     def _ladder(self) -> tuple[list[Member], list[Member]]:
@@ -99,7 +101,9 @@ class Search:
         sizes = [first] if is_fixed else ladder.smaller_sizes(first)
         first = next((each for each in sizes if self._fits([each])), sizes[-1])
         if not self._fits([first]):
-            self.notes.append(f"Even the quickest model needs more than {self.config.budget}.")
+            self._journal.notes.append(
+                f"Even the quickest model needs more than {self.config.budget}."
+            )
         self._try(first, until=math.inf)
         self._hold_if_due(at_once=True)
         return True
@@ -135,7 +139,9 @@ class Search:
         if self._files.get(member.name) or fetch_within(member.name, max(1, wait)):
             return True
         self._given_up.add(member.name)
-        self._say(f"The weights of {member.name} are not here, and could not be fetched in time.")
+        self._journal.say(
+            f"The weights of {member.name} are not here, and could not be fetched in time."
+        )
         return False
 
     def _try(self, member: Member, until: float | None = None) -> None:
@@ -144,12 +150,12 @@ class Search:
             self._bench.extract(member, until or started + self._left() - self._finishing(wider))
         except OutOfTime:
             self._given_up.add(member.name)
-            return self._say(f"{member} was given up, as the machine had slowed down.")
+            return self._journal.say(f"{member} was given up, as the machine had slowed down.")
         except UserError as error:  # Such as a size that the backbone does not take.
             if not self.members:
                 raise
             self._given_up.add(member)
-            return self._say(f"{member} was given up: {error}")
+            return self._journal.say(f"{member} was given up: {error}")
         score = self._bench.score(wider)
         is_kept = not self._score or self._folds or score.loss < _TOLERATED_LOSS * self._score.loss
         self._note(
@@ -197,7 +203,7 @@ class Search:
             f"{len(logits):,} validation photos, where it alone has {found.accuracy:.1%} and the"
             f" others {found.committee_accuracy:.1%}"
         )
-        self._add_row(what, everyone, found.blended_accuracy, scored, found.helps, started)
+        self._journal.add(what, everyone, found.blended_accuracy, scored, found.helps, started)
 
     def _epochs_to_tune(self, member: Member) -> float:
         """How many fit, with time left to weigh it, compute its features anew and finish."""
@@ -214,35 +220,7 @@ class Search:
         if is_kept:
             self.members, self._score = members, score
         scored = f"{score.images:,} photos out of fold"
-        self._add_row(what, members, score.accuracy, scored, bool(is_kept), started)
-
-    def _add_row(
-        self,
-        what: str,
-        members: list[Member],
-        accuracy: float,
-        scored_on: str,
-        is_kept: bool,
-        started: float,
-    ) -> None:
-        self.tried.append(
-            Tried(
-                what=what,
-                accuracy=accuracy,
-                scored_on=scored_on,
-                kept=is_kept,
-                seconds=time.perf_counter() - started,
-                photo_seconds=self._bench.photo_seconds(members),
-            )
-        )
-        outcome = "kept" if is_kept else "not kept"
-        console.print(
-            f"{max(0, self._left()):5.0f} s left: {what}: {accuracy:.2%} on {scored_on}; {outcome}"
-        )
-
-    def _say(self, note: str) -> None:
-        console.print(note)
-        self.notes.append(note)
+        self._journal.add(what, members, score.accuracy, scored, bool(is_kept), started)
 
     def _hold_if_due(self, at_once: bool = False) -> None:
         started, needed = time.perf_counter(), self._finishing(self.members)
@@ -292,10 +270,4 @@ class Search:
         winner = [f"{each} ({licence_of(each.name)})" for each in everyone]
         if self._partner:
             winner[0] = f"fine-tuned {winner[0]}"
-        return {
-            "seconds": self._seconds,
-            "tried": list(self.tried),
-            "notes": list(self.notes),
-            "winner": winner,
-            "photo_seconds": self._bench.photo_seconds(everyone),
-        }
+        return self._journal.summary(winner, everyone)
