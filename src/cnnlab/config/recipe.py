@@ -22,6 +22,7 @@ class Recipe(Settings):
     adam_ratio: float = setting(
         0.25, "with Muon, the head, biases and norms use AdamW at this share of lr", number()
     )
+    head_ratio: float = setting(1, "multiplies the head's rate", number())
     renormalize: bool = setting(
         False, "with Muon, holds filters at a fixed norm in place of decay", check_flag
     )

@@ -159,6 +159,12 @@ class TrainConfig(ScoringConfig, InspectConfig):
     compile: bool | Literal["auto"] = setting(
         "auto", "auto, true or false", one_of("auto", False, True), resumable=True
     )
+    kernels: str = setting(
+        "auto",
+        "off trains on a CPU with PyTorch's operators alone",
+        one_of("auto", "off"),
+        resumable=True,
+    )
     budget: str | float | None = setting(
         None, "the best model that fits this time, as in 30s, 5m or 2h", _check_budget
     )

@@ -1,13 +1,26 @@
-"""Layers that train through `kernels` on a CPU, and are PyTorch's own everywhere else."""
-
-import sys
+"""Layers that run through `kernels` where `kernel_choice` says so, and else are PyTorch's own."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules import module as torch_module
 
-from cnnlab.models.layers import MaxPool, is_eager_on_cpu
+from cnnlab.models.kernel_choice import (
+    convolution_suits,
+    kernels_are_allowed,
+    layer_suits,
+    note_use,
+    working_dtype,
+)
+from cnnlab.models.layers import Dropout, MaxPool
 
-_VALUES_THAT_REPAY_LOADING = 2**18  # In a layer's output. Small runs never import Numba.
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+
+
+class Conv2d(nn.Conv2d):
+    def forward(self, input: Tensor) -> Tensor:
+        if convolution_suits(input, self, is_pooled=False):
+            return _convolve(input, self)
+        return super().forward(input)
 
 
 class BatchNorm2d(nn.BatchNorm2d):
@@ -17,10 +30,12 @@ class BatchNorm2d(nn.BatchNorm2d):
 
     def forward(self, input: Tensor, rectify: bool = False) -> Tensor:
         """With `rectify`, ReLU comes first."""
-        if self.momentum is None or not (self.training and _kernels_suit(input, self.weight)):
+        is_usual = self.training and self.affine and self.track_running_stats
+        if self.momentum is None or not (is_usual and layer_suits(input, self.weight, True)):
             return super().forward(input.relu() if rectify else input)
         from cnnlab.models.kernels.norm import BatchNormalization
 
+        note_use("batch_norm")
         output, statistics = BatchNormalization.apply(
             input, self.weight, self.bias, self.eps, rectify
         )
@@ -32,70 +47,56 @@ class BatchNorm2d(nn.BatchNorm2d):
 
 
 class FusingSequential(nn.Sequential):
-    """Trains [3x3 convolution, 2x2 pooling, any ReLU and dropout], or [ReLU, norm], as one step."""
+    """Runs [3x3 convolution, 2x2 pooling, any ReLU and dropout], or [ReLU, norm], as one step."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and _may_use_kernels(input)) or any(map(_is_hooked, self)):
+        if not kernels_are_allowed(input, self.training):
             return super().forward(input)
         layers = list(self)
         while layers:
-            match layers:
-                case [nn.Conv2d() as conv, MaxPool(), *rest] if _sparse_suits(input, conv):
-                    input, layers = _pooled_convolution(input, conv, rest)
-                case [nn.ReLU(), BatchNorm2d() as norm, *layers]:
-                    input = norm(input, rectify=True)
-                case [layer, *layers]:
-                    input = layer(input)
+            if _begins(layers, Conv2d, MaxPool) and convolution_suits(input, layers[0], True):  # type: ignore[arg-type]
+                input, layers = _pooled_convolution(input, layers)
+            elif _begins(layers, nn.ReLU, BatchNorm2d):
+                input, layers = layers[1](input, rectify=True), layers[2:]
+            else:
+                input, layers = layers[0](input), layers[1:]
         return input
 
 
-def _pooled_convolution(
-    inputs: Tensor, conv: nn.Conv2d, later: list[nn.Module]
-) -> tuple[Tensor, list[nn.Module]]:
+def speed_up(network: nn.Module) -> nn.Module:
+    """Give PyTorch's own convolutions and norms in a network the `forward` of ours."""
+    ours: dict[type, type] = {nn.Conv2d: Conv2d, nn.BatchNorm2d: BatchNorm2d}
+    for layer in network.modules():
+        layer.__class__ = ours.get(type(layer), type(layer))
+    return network
+
+
+def _begins(layers: list[nn.Module], *kinds: type) -> bool:
+    """Fusing would pass over a subclass's `forward`, and over any hook."""
+    first = layers[: len(kinds)]
+    return tuple(map(type, first)) == kinds and not any(
+        getattr(layer, hooks) or getattr(torch_module, f"_global{hooks}")
+        for layer in first
+        for hooks in _HOOKS
+    )
+
+
+def _pooled_convolution(inputs: Tensor, layers: list[nn.Module]) -> tuple[Tensor, list[nn.Module]]:
     """The result, and the later layers that it does not cover."""
-    from cnnlab.models.kernels.pooling import PooledConvolution
-
-    rectify, dropout = False, 0.0
-    if later and isinstance(later[0], nn.ReLU):
-        rectify, later = True, later[1:]
-    if later and isinstance(later[0], nn.Dropout) and later[0].training:
-        dropout, later = later[0].p, later[1:]
-    inputs = inputs.to(_working_dtype(inputs))
-    arguments = conv.weight, conv.bias, conv.padding[0], rectify, dropout
-    return PooledConvolution.apply(inputs, *arguments), later
+    conv, _, *later = layers
+    rectify, dropout = _begins(later, nn.ReLU), 0.0
+    if rectify:
+        later = later[1:]
+    if _begins(later, Dropout) and later[0].training and later[0].p < 1:  # type: ignore[operator]
+        dropout, later = later[0].p, later[1:]  # type: ignore[assignment]
+    return _convolve(inputs, conv, True, rectify, dropout), later  # type: ignore[arg-type]
 
 
-def _may_use_kernels(inputs: Tensor) -> bool:
-    """Only on Linux do Numba and PyTorch share one OpenMP."""
-    return is_eager_on_cpu(inputs) and torch.is_grad_enabled() and sys.platform == "linux"
+def _convolve(
+    inputs: Tensor, conv: Conv2d, is_pooled: bool = False, rectify: bool = False, dropout: float = 0
+) -> Tensor:
+    from cnnlab.models.kernels.convolution import Convolution
 
-
-def _kernels_suit(inputs: Tensor, weight: Tensor) -> bool:
-    """Never depends on timing or on what is loaded, so that a resumed run computes the same."""
-    return (
-        _may_use_kernels(inputs)
-        and inputs.numel() // inputs.shape[1] * len(weight) >= _VALUES_THAT_REPAY_LOADING
-        and weight.dtype == torch.float32
-        and _working_dtype(inputs) in (torch.float32, torch.bfloat16)
-    )
-
-
-def _sparse_suits(inputs: Tensor, conv: nn.Conv2d) -> bool:
-    """The kernels check no bounds, so they take only the geometry that they were written for."""
-    geometry = conv.kernel_size, conv.stride, conv.dilation, conv.groups, conv.padding_mode
-    return (
-        geometry == ((3, 3), (1, 1), (1, 1), 1, "zeros")
-        and conv.padding in ((0, 0), (1, 1))
-        and _kernels_suit(inputs, conv.weight)
-        # Intel's matrix unit does dense bf16 at many times the rate of the vector units.
-        and not (_working_dtype(inputs) == torch.bfloat16 and torch.cpu._is_amx_tile_supported())
-    )
-
-
-def _working_dtype(inputs: Tensor) -> torch.dtype:
-    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else inputs.dtype
-
-
-def _is_hooked(layer: nn.Module) -> bool:
-    """Fusing would pass over the hooks."""
-    return bool(layer._forward_pre_hooks or layer._forward_hooks or layer._backward_hooks)
+    note_use("convolution")
+    layer = conv.weight, conv.bias, conv.padding[0]
+    return Convolution.apply(inputs.to(working_dtype(inputs)), *layer, is_pooled, rectify, dropout)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from cnnlab.models.fused import BatchNorm2d
+from cnnlab.models.fused import speed_up
 from cnnlab.models.layers import Head, Shape
 
 
@@ -84,10 +84,4 @@ def _with_head(layers: dict[str, nn.Module], width: int, class_count: int) -> nn
         "flatten": nn.Flatten(),
         "head": Head(width, class_count),
     }
-    network = nn.Sequential(OrderedDict(layers | top))
-    for name, layer in list(network.named_modules()):
-        if isinstance(layer, nn.BatchNorm2d):
-            ours = BatchNorm2d(layer.num_features)
-            ours.load_state_dict(layer.state_dict())
-            network.set_submodule(name, ours)
-    return network
+    return speed_up(nn.Sequential(OrderedDict(layers | top)))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cnnlab.errors import check_number
-from cnnlab.models.fused import BatchNorm2d, FusingSequential
+from cnnlab.models.fused import BatchNorm2d, Conv2d, FusingSequential
 from cnnlab.models.layers import Head, MaxPool
 
 
@@ -74,7 +74,7 @@ class SpeedNet(nn.Sequential):
         for number, filters in enumerate(widths, 1):
             group = layers[f"group{number}"] = FusingSequential()
             for position in range(1, depth + 1):
-                conv = nn.Conv2d(before, filters, 3, padding=1, bias=False)
+                conv = Conv2d(before, filters, 3, padding=1, bias=False)
                 nn.init.dirac_(conv.weight[:before])  # Passing the input through trains sooner.
                 group.add_module(f"conv{position}", conv)
                 if position == 1 and side >= 6:

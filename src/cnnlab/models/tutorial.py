@@ -3,7 +3,7 @@
 from torch import nn
 
 from cnnlab.errors import check_flag, check_number
-from cnnlab.models.fused import BatchNorm2d, FusingSequential
+from cnnlab.models.fused import BatchNorm2d, Conv2d, FusingSequential
 from cnnlab.models.layers import Dropout, Head, MaxPool, Shape
 
 
@@ -20,7 +20,7 @@ class _Stack(FusingSequential):
 
     def conv(self, filters: int, padded: bool = True) -> None:
         padding = int(padded or min(self._height, self._width) < 6)  # Tiny images would vanish.
-        self.add("conv", nn.Conv2d(self._channels, filters, 3, padding=padding))
+        self.add("conv", Conv2d(self._channels, filters, 3, padding=padding))
         self._height, self._width = self._height + 2 * padding - 2, self._width + 2 * padding - 2
         self._channels = filters
 

@@ -10,6 +10,7 @@ from cnnlab.errors import UserError
 from cnnlab.evaluation.advice.advise import advise
 from cnnlab.evaluation.assessment import assess, describe_data
 from cnnlab.evaluation.results import write_results
+from cnnlab.models.kernel_choice import KernelUse, kernels
 from cnnlab.models.summary import count_parameters, summarize
 from cnnlab.report.loggers import build_loggers
 from cnnlab.report.terminal import print_data, print_model
@@ -41,6 +42,11 @@ def train(config: TrainConfig, extras: Extras | None = None) -> RunResult:
 
 
 def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) -> None:
+    with kernels(config.kernels) as use:
+        _train(config, folder, extras, use)
+
+
+def _train(config: TrainConfig, folder: RunFolder, extras: Extras, use: KernelUse) -> None:
     if config.is_search:
         from cnnlab.training.budget.spending import spend  # timm takes half a second to import.
 
@@ -70,6 +76,7 @@ def _train_on_this_rank(config: TrainConfig, folder: RunFolder, extras: Extras) 
         run_test_hooks(run, trainer, classifier, evaluation)
 
     metrics = assess(evaluation, hardware, config.robustness)
+    metrics.hardware |= {"kernels": use.setting, "kernels_used": sorted(use.used)}
     metrics.advice = advise(run.config, evaluation, metrics)
     if earlier := run.finished_metrics():  # Only scored again, it keeps its time and hardware.
         metrics.hardware, metrics.versions = earlier.hardware, earlier.versions

@@ -1,6 +1,10 @@
 """BatchNorm on a batch's own statistics, with or without a ReLU before it.
 
-The kernels take whole rows of pixels, since a few channels alone would not fill a vector.
+A few channels alone would not fill a vector, so the kernels take whole rows of pixels, and each
+channel's factor is repeated along a row:
+
+    maps     (N * H, W * C)    r g b r g b r g b ...
+    factors  (4, W * C)        R G B R G B R G B ...
 """
 
 from typing import Any
@@ -11,8 +15,8 @@ from numba import float32, prange
 from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
-from cnnlab.models.kernels.bridge import by_pixel, empty_maps, kernel
-from cnnlab.models.kernels.instructions import narrow, widen
+from cnnlab.models.kernels.bridge import by_pixel, empty_maps, kernel, require, to_fill
+from cnnlab.models.kernels.vectors import narrow, widen
 
 
 class BatchNormalization(Function):
@@ -23,11 +27,13 @@ class BatchNormalization(Function):
         ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, eps: float, rectify: bool
     ) -> tuple[Tensor, np.ndarray]:
         inputs = inputs.contiguous(memory_format=torch.channels_last)
-        count, _, height, width = inputs.shape
+        count, channels, height, width = inputs.shape
+        require(weight, (channels,), torch.float32)
+        require(bias, (channels,), torch.float32)
+        maps = by_pixel(inputs)
         # Measuring from near the mean keeps the variance from cancelling against it.
         sample = inputs[:, :, height // 2, width // 2].detach().float().numpy()
         pivot = (sample.clip(min=0) if rectify else sample).mean(0)
-        maps = by_pixel(inputs)
         offset, square = _means(maps, maps, pivot, rectify, False)
         variance = (square - offset**2).clip(min=0)
         ctx.mean, ctx.unit, ctx.rectify = pivot + offset, (variance + eps) ** -0.5, rectify
@@ -35,7 +41,7 @@ class BatchNormalization(Function):
         ctx.save_for_backward(inputs)
         outputs = empty_maps(inputs.shape, inputs.dtype)
         factors = _per_row([ctx.mean, ctx.gain, bias.detach().numpy(), ctx.gain], width)
-        _combine(_rows(maps), _rows(maps), factors, rectify, False, _rows(by_pixel(outputs)))
+        _combine(_rows(maps), _rows(maps), factors, rectify, False, _rows(to_fill(outputs)))
         unbiased = variance / (1 - 1 / (count * height * width))
         return outputs, np.array([ctx.mean, unbiased], np.float32)
 
@@ -43,11 +49,12 @@ class BatchNormalization(Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor, _: None) -> tuple[Tensor | None, ...]:
         (inputs,), gain, unit = ctx.saved_tensors, ctx.gain, ctx.unit
+        require(gradient, inputs.shape, inputs.dtype)
         maps, slopes = by_pixel(inputs), by_pixel(gradient)
         level, tilt = _means(maps, slopes, ctx.mean, ctx.rectify, True)
         of_inputs = empty_maps(inputs.shape, inputs.dtype)
         factors = _per_row([ctx.mean, -gain * tilt * unit**2, -gain * level, gain], maps.shape[2])
-        _combine(_rows(maps), _rows(slopes), factors, ctx.rectify, True, _rows(by_pixel(of_inputs)))
+        _combine(_rows(maps), _rows(slopes), factors, ctx.rectify, True, _rows(to_fill(of_inputs)))
         sums = np.array([tilt * unit, level], np.float32) * (maps.size // len(gain))
         return of_inputs, torch.from_numpy(sums[0]), torch.from_numpy(sums[1]), None, None
 

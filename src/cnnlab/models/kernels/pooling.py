@@ -1,76 +1,84 @@
-"""A 3x3 convolution, 2x2 max pooling, ReLU and dropout as one step."""
+"""Moves of a tile's outputs that also do 2x2 max pooling, ReLU and dropout.
 
+      tile        pooled     corners
+    a b | . .
+    c d | . .      d  .       3  .       The corner that won is all that the gradient needs.
+    ----+----      .  .       .  .       Where ReLU or dropout gave zero, it is NO_CORNER.
+    . . | . .
+    . . | . .
+
+Their y and x count pooled pixels. The unpooled maps are never stored.
+"""
+
+from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
-from numba import float32, prange, uint32
-from torch import Tensor
-from torch.autograd.function import Function, once_differentiable
-from torch.nn import functional
+from llvmlite import ir
 
-from cnnlab.models.kernels.bridge import by_pixel, empty_maps, kernel
-from cnnlab.models.kernels.instructions import narrow, widen
-from cnnlab.models.kernels.sparse import NO_CORNER, sparse_gradients
+from cnnlab.models.kernels.reference import NO_CORNER
+from cnnlab.models.kernels.tiles import Window, gradient_to_planes, move, outputs_of
+from cnnlab.models.kernels.vectors import LANES, VECTOR, WORD, Memory, repeated
+
+_BYTES, _WORDS = ir.VectorType(ir.IntType(8), LANES), ir.VectorType(WORD, LANES)
 
 
-class PooledConvolution(Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        inputs: Tensor,
-        weight: Tensor,
-        bias: Tensor | None,
-        padding: int,
-        rectify: bool,
-        dropout: float,
-    ) -> Tensor:
-        """Works in the precision of `inputs`."""
-        offsets = None if bias is None else bias.to(inputs.dtype)
-        maps = functional.conv2d(inputs, weight.to(inputs.dtype), offsets, padding=padding)
-        count, filters, height, width = maps.shape
-        pooled = empty_maps((count, filters, height // 2, width // 2), maps.dtype)
-        ctx.corners = np.empty((count, height // 2, width // 2, filters), np.uint8)
-        ctx.padding, ctx.scale = padding, np.float32(1 / (1 - dropout))
-        ctx.save_for_backward(inputs, weight)
-        seed = int(torch.randint(2**32, ())) if dropout else 0
-        _pool(
-            by_pixel(maps), rectify, np.uint32(dropout * 2**32), ctx.scale, seed,
-            by_pixel(pooled), ctx.corners,
-        )  # fmt: skip
-        return pooled
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, weight = ctx.saved_tensors
-        wants_inputs, _, wants_bias = ctx.needs_input_grad[:3]
-        of_inputs, of_weight, of_bias = sparse_gradients(
-            inputs, weight, ctx.padding, ctx.corners, gradient, ctx.scale, wants_inputs
-        )
-        return of_inputs, of_weight, of_bias if wants_bias else None, None, None, None
-
-
-@kernel
-def _pool(
-    maps: Any, rectify: bool, dropped: Any, scale: Any, seed: int, pooled: Any, corners: Any
+@move()
+def write_pooled(
+    window: Window,
+    planes: Memory,
+    row: Any,
+    bias: Memory,
+    corners: Memory,
+    floor: Any,
+    dropped: Any,
+    scale: Any,
+    seed: Any,
 ) -> None:
-    """Also notes the corner that each result came from, which is all that its gradient needs."""
-    count, height, width, filters = pooled.shape
-    for n in prange(count):
-        for y in range(height):
-            for x in range(width):
-                counter = seed + ((n * height + y) * width + x) * filters
-                for k in range(filters):
-                    best, winner = widen(maps[n, 2 * y, 2 * x, k]), 0
-                    for corner in range(1, 4):
-                        value = widen(maps[n, 2 * y + corner // 2, 2 * x + corner % 2, k])
-                        if (value > best) | (value != value):  # NaN must reach the loss.
-                            best, winner = value, corner
-                    # A hash of the position, so that the mask is the same on any number of threads.
-                    draw = uint32(uint32(counter + k) * uint32(0x9E3779B1))
-                    draw = uint32((draw ^ (draw >> uint32(16))) * uint32(0x85EBCA6B))
-                    draw = uint32((draw ^ (draw >> uint32(13))) * uint32(0xC2B2AE35))
-                    is_off = (rectify & (best <= 0)) | (draw < dropped)
-                    pooled[n, y, x, k] = narrow(float32(0) if is_off else best * scale, pooled)
-                    corners[n, y, x, k] = NO_CORNER if is_off else winner
+    builder, square = window.builder, outputs_of(window, planes, row, bias)
+    for i, j in np.ndindex(2, 2):
+        with window.where_inside(i, j):
+            best, winner, index = square[2 * i][2 * j], _WORDS(0), window.index(i, j)
+            for corner in range(1, 4):
+                value = square[2 * i + corner // 2][2 * j + corner % 2]
+                is_nan = builder.fcmp_unordered("uno", value, value)  # It must reach the loss.
+                wins = builder.or_(builder.fcmp_ordered(">", value, best), is_nan)
+                best = builder.select(wins, value, best)
+                winner = builder.select(wins, _WORDS(corner), winner)
+            draws = _draws(builder, builder.add(seed, window.maps.offset(index)))
+            is_off = builder.or_(
+                builder.fcmp_ordered("<=", best, repeated(builder, floor)),
+                builder.icmp_unsigned("<", draws, repeated(builder, dropped)),
+            )
+            kept = builder.fmul(best, repeated(builder, scale))
+            window.maps.store(index, builder.select(is_off, VECTOR(0), kept), window.count)
+            winner = builder.select(is_off, _WORDS(NO_CORNER), winner)
+            corners.store(index, builder.trunc(winner, _BYTES), window.count)
+
+
+@move()
+def read_pooled_gradient(
+    window: Window, planes: Memory, row: Any, of_bias: Memory, corners: Memory, scale: Any
+) -> None:
+    builder = window.builder
+
+    @cache
+    def cell(i: int, j: int) -> tuple[Any, Any]:
+        winners = builder.zext(window.read(i, j, corners, _BYTES), _WORDS)
+        return builder.fmul(window.read(i, j), repeated(builder, scale)), winners
+
+    def read(i: int, j: int) -> Any:
+        slopes, winners = cell(i // 2, j // 2)
+        has_won = builder.icmp_unsigned("==", winners, _WORDS(i % 2 * 2 + j % 2))
+        return builder.select(has_won, slopes, VECTOR(0))
+
+    gradient_to_planes(window, read, planes, row, of_bias)
+
+
+def _draws(builder: Any, position: Any) -> Any:
+    """A hash of each lane's position, so that the mask is the same on any number of threads."""
+    first = repeated(builder, builder.trunc(position, WORD))
+    draws = builder.mul(builder.add(first, _WORDS(list(range(LANES)))), _WORDS(0x9E3779B1))
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        draws = builder.mul(builder.xor(draws, builder.lshr(draws, _WORDS(shift))), _WORDS(factor))
+    return draws

@@ -1,0 +1,142 @@
+"""A 3x3 convolution with a quarter of the multiplications, and its gradients.
+
+The outputs are cut into 4x4 tiles. A thread takes its images' tiles a block at a time, so that
+the planes stay in its cache. Each of the 36 planes is one matrix product:
+
+             channels             filters             filters
+            +--------+           +-------+           +-------+
+    inputs  |        |     @     |       |     =     |       |  outputs
+     6x6 -> | tiles  |  channels |       |     tiles |       | -> 4x4
+            +--------+           +-------+           +-------+
+                                 weights 3x3
+
+The backward pass runs the same steps in reverse, with each matrix transposed.
+"""
+
+from typing import Any
+
+from numba import int64, prange
+
+from cnnlab.models.kernels import pooling, tiles
+from cnnlab.models.kernels.bridge import kernel, step
+from cnnlab.models.kernels.product import multiply, multiply_transposed
+from cnnlab.models.kernels.vectors import prefetch
+
+
+@kernel
+def weights_to_planes(weight: Any, planes: Any) -> None:
+    """From (rows, 3, 3, columns)."""
+    for row in prange(len(weight)):
+        tiles.read_weights(weight, int64(row), 0, 0, planes, int64(row))
+
+
+@kernel
+def add_planes_to_weights(shares: Any, weight: Any) -> None:
+    """`shares` has planes for each thread."""
+    for row in prange(len(weight)):
+        for share in range(len(shares)):
+            tiles.add_to_weights(weight, int64(row), 0, 0, shares[share], int64(row))
+
+
+@kernel
+def forward(
+    inputs: Any, weights: Any, bias: Any, plan: Any, ins: Any, outs: Any, outputs: Any, corners: Any
+) -> None:
+    for share in prange(len(ins)):
+        end = plan.starts[share + 1]
+        for first in range(plan.starts[share], end, plan.block):
+            block = plan.tiles[first : min(end, first + plan.block)]
+            _read_inputs(inputs, plan, block, ins[share])
+            for plane in range(36):
+                _look_ahead(inputs, plan, first, plane)
+                _look_ahead(outputs, plan, first, plane)
+                multiply(plane, ins[share], weights, outs[share], len(block), inputs.shape[3])
+            _write_outputs(outputs, corners, bias, plan, block, outs[share])
+
+
+@kernel
+def backward(
+    inputs: Any,
+    weights: Any,
+    gradient: Any,
+    corners: Any,
+    plan: Any,
+    ins: Any,
+    outs: Any,
+    sums: Any,
+) -> None:
+    """Here the rows of `weights` are filters. Of the `sums`, an empty one is not wanted."""
+    channels, filters = inputs.shape[3], gradient.shape[3]
+    for share in prange(len(ins)):
+        start, end, own_ins, own_outs = (
+            plan.starts[share],
+            plan.starts[share + 1],
+            ins[share],
+            outs[share],
+        )
+        for first in range(start, end, plan.block):
+            block = plan.tiles[first : min(end, first + plan.block)]
+            _read_gradient(gradient, corners, sums.bias[share], plan, block, own_outs)
+            _read_inputs(inputs, plan, block, own_ins)
+            for plane in range(36):
+                _look_ahead(inputs, plan, first, plane)
+                _look_ahead(gradient, plan, first, plane)
+                _look_ahead(corners, plan, first, plane)
+                _look_ahead(sums.inputs, plan, first, plane)
+                if sums.weight.size:
+                    total, adds = sums.weight[share], first > start
+                    multiply_transposed(plane, own_ins, own_outs, total, len(block), channels, adds)
+                if sums.inputs.size:
+                    multiply(plane, own_outs, weights, own_ins, len(block), filters)
+            if sums.inputs.size:
+                _add_to_inputs(sums.inputs, plan, block, own_ins)
+
+
+@step
+def _look_ahead(maps: Any, plan: Any, first: int, plane: int) -> None:
+    """Fetch a 36th of the next block's pixels, which then arrive while this plane multiplies."""
+    each = maps.size / len(plan.tiles)
+    start = int(each * (first + plan.block * (1 + plane / 36)))
+    for place in range(start, start + int(each * plan.block / 36), 64 // maps.itemsize):
+        prefetch(maps, place)
+
+
+@step
+def _read_inputs(inputs: Any, plan: Any, block: Any, planes: Any) -> None:
+    for row, (n, y, x) in enumerate(block):
+        tiles.read_inputs(inputs, n, y - plan.padding, x - plan.padding, planes, row)
+
+
+@step
+def _write_outputs(
+    outputs: Any, corners: Any, bias: Any, plan: Any, block: Any, planes: Any
+) -> None:
+    for row, (n, y, x) in enumerate(block):
+        if plan.is_pooled:
+            after = plan.floor, plan.dropped, plan.scale, plan.seed
+            pooling.write_pooled(outputs, n, y // 2, x // 2, planes, row, bias, corners, *after)
+        else:
+            tiles.write_outputs(outputs, n, y, x, planes, row, bias)
+
+
+@step
+def _read_gradient(
+    gradient: Any, corners: Any, of_bias: Any, plan: Any, block: Any, planes: Any
+) -> None:
+    for row, (n, y, x) in enumerate(block):
+        if plan.is_pooled:
+            pooling.read_pooled_gradient(
+                gradient, n, y // 2, x // 2, planes, row, of_bias, corners, plan.scale
+            )
+        else:
+            tiles.read_gradient(gradient, n, y, x, planes, row, of_bias)
+
+
+@step
+def _add_to_inputs(sums: Any, plan: Any, block: Any, planes: Any) -> None:
+    for row, (n, y, x) in enumerate(block):
+        if y == x == 0:  # Cleared only now, an image is still in the cache when it is added to.
+            image = sums[n].reshape(-1)
+            for i in range(len(image)):
+                image[i] = 0
+        tiles.add_to_inputs(sums, n, y - plan.padding, x - plan.padding, planes, row)
