@@ -68,7 +68,8 @@ class Augment(AugmentSettings):
         chance_of_cut = 0.5 if self.mixup and self.cutmix else float(bool(self.cutmix))
         is_cut = torch.rand_like(ones) < chance_of_cut
         alphas = torch.where(is_cut, ones * self.cutmix, ones * self.mixup)
-        taken = torch.distributions.Beta(alphas, alphas, validate_args=False).sample()
+        alphas = alphas.cpu() if alphas.is_mps else alphas  # PyTorch 2.11 draws no Beta there.
+        taken = torch.distributions.Beta(alphas, alphas, validate_args=False).sample().to(ones)
         height, width = images.shape[2:]
         boxes = effects.random_boxes(images, taken.sqrt() * height, taken.sqrt() * width)
         weights = torch.where(is_cut.view(-1, 1, 1, 1), boxes, taken.view(-1, 1, 1, 1))

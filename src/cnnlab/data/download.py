@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pooch
 import requests
-from filelock import FileLock
 
 from cnnlab.console import console
 from cnnlab.data.folders import as_folder, cache_folder
+from cnnlab.devices.locks import locked
 from cnnlab.errors import UserError
 
 TIMEOUT = (3, 15)  # Seconds to connect, and of silence during a transfer.
@@ -26,7 +26,7 @@ class Published:
         target = folder / self.name
         mirrors = [mirrors] if isinstance(mirrors, str) else mirrors
         urls = [f"{mirror.rstrip('/')}/{self.name}" for mirror in mirrors] or self.urls
-        with FileLock(cache_folder("downloads", str(target.resolve())) / "lock"):
+        with locked(cache_folder("downloads", str(target.resolve())) / "lock"):
             failures = []
             for url in urls:
                 if not target.exists() and (failure := self._download(url, target)):

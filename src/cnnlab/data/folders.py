@@ -48,12 +48,12 @@ def as_folder(path: Path, encoding: str = "utf-8") -> Path:
         return path
     if not path.exists():
         raise UserError(f"{path} does not exist. Set data.path to a folder or an archive.")
-    from filelock import FileLock  # It brings asyncio, which one photo need not wait for.
+    from cnnlab.devices.locks import locked  # It brings asyncio, which one photo need not wait for.
 
     named = [] if encoding == "utf-8" else [encoding]
     home = cache_folder("unpacked", str(path.resolve()), *named)
     contents, stamp = home / "contents", home / "stamp"
-    with FileLock(home / "lock"):
+    with locked(home / "lock"):
         if not stamp.exists() or stamp.read_text() != unpacked_stamp(path, contents):
             stamp.unlink(missing_ok=True)
             shutil.rmtree(contents, ignore_errors=True)

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from cnnlab.atomic import write_atomically
 from cnnlab.data.folders import cache_folder, cache_root
+from cnnlab.devices.locks import locked
 
 # Until then, a checkpoint can still compare new photos with those of a folder that has gone.
 KEPT_DAYS = 30
@@ -20,7 +21,7 @@ def cache_folder_of(source: Path, kind: str, *identity: object) -> Path:
     """The entry for what is computed from `source`. Making a new one prunes the others."""
     source = source.resolve()
     folder = cache_folder(kind, str(source), *identity)
-    with FileLock(folder / "lock"):
+    with locked(folder / "lock"):
         if is_new := not (folder / "source").exists():
             write_atomically(folder / "source", os.fsencode(source))
         (folder / "source").touch()  # Its time is that of the last use.

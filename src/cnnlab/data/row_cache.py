@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from cnnlab.atomic import write_atomically
 from cnnlab.data.folders import file_stamp
+from cnnlab.devices.locks import locked
 
 Row = Sequence[np.ndarray] | str  # A value for each column, or the reason that there is none.
 _SECONDS_BETWEEN_COMMITS = 10
@@ -38,7 +38,7 @@ class RowCache:
 
         `compute` gets the positions, in order, of the keys that are not stored yet.
         """
-        with FileLock(self.folder / "lock"):
+        with locked(self.folder / "lock"):
             index, checksums = self._read_index()
             if not index:
                 for file in (self.folder / "index.json", *self._files):
@@ -94,7 +94,9 @@ class RowCache:
         with ExitStack() as stack:
             streams = [stack.enter_context(file.open("ab")) for file in self._files]
             for stream, column in zip(streams, self.columns, strict=True):
-                stream.truncate(len(index) * column.itemsize)
+                # Windows refuses to truncate a file that is mapped, even to its own length.
+                if stream.tell() != (length := len(index) * column.itemsize):
+                    stream.truncate(length)
 
             def commit() -> float:
                 for stream in streams:

@@ -1,7 +1,10 @@
 """The device and precision to run with, and what to record about them."""
 
 import platform
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -9,6 +12,7 @@ import torch
 from torch import distributed
 
 from cnnlab.config.trainer import TrainerSettings
+from cnnlab.devices.cuda import why_unusable
 from cnnlab.errors import UserError
 
 _DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
@@ -55,25 +59,44 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in packages}
 
 
-def device_type(accelerator: str) -> str:
-    usable = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
+def device_type(trainer: TrainerSettings) -> str:
+    accelerator, fault = trainer.accelerator, None
+    if accelerator in ("auto", "gpu", "cuda"):
+        fault = why_unusable(_cards_asked_for(trainer))
+        if not fault and torch.cuda.device_count():
+            return "cuda"
     # Apple's GPUs lack some operators, so they are used only on request.
-    wanted = {"auto": ["cuda", "cpu"], "gpu": ["cuda", "mps"]}.get(accelerator, [accelerator])
-    for kind in wanted:
-        if usable[kind]:
-            return kind
+    if accelerator in ("gpu", "mps") and torch.backends.mps.is_available():
+        return "mps"
+    if accelerator in ("auto", "cpu"):
+        if fault:
+            _say_once(f"Note: running on the CPU, though this machine has a GPU. {fault}")
+        return "cpu"
     raise UserError(
-        f"trainer.accelerator={accelerator}, but PyTorch finds no such device here. Use cpu or"
-        " auto."
+        f"trainer.accelerator={accelerator}, but PyTorch finds no such device that it can use."
+        f" {fault or 'Use cpu or auto.'}"
     )
 
 
+def usable_gpus(trainer: TrainerSettings) -> int:
+    """How many CUDA devices the trials of a search can share."""
+    return torch.cuda.device_count() if device_type(trainer) == "cuda" else 0
+
+
+def _cards_asked_for(trainer: TrainerSettings) -> Sequence[int]:
+    if isinstance(trainer.devices, list):
+        return trainer.devices
+    is_all = trainer.devices in ("auto", -1)
+    return range(torch.cuda.device_count() if is_all else int(trainer.devices))
+
+
+@cache
+def _say_once(note: str) -> None:
+    print(note, file=sys.stderr)  # Standard output may be a table of predictions.
+
+
 def choose_hardware(trainer: TrainerSettings, index: int = 0) -> Hardware:
-    kind = device_type(trainer.accelerator)
+    kind = device_type(trainer)
     placement = Placement(torch.device(kind) if kind == "cpu" else torch.device(kind, index))
     if distributed.is_initialized():
         placement = Placement(

@@ -4,6 +4,7 @@ import gc
 import importlib
 import logging
 import os
+import signal
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,9 +16,10 @@ from torch import distributed, multiprocessing
 
 from cnnlab.config.trainer import TrainerSettings
 from cnnlab.console import console
+from cnnlab.devices import slurm
 from cnnlab.devices.hardware import Hardware, choose_hardware, device_type
 from cnnlab.devices.process import keep_freed_memory, quiet_decoders
-from cnnlab.devices.signals import Interrupted, raise_on_signals
+from cnnlab.devices.signals import Interrupted, launcher_has_sigterm, raise_on_signals
 from cnnlab.errors import UserError
 
 Value = TypeVar("Value")
@@ -29,13 +31,10 @@ class RankDied(UserError):
 
 def adopt_outside_launcher() -> bool:
     """Whether this process is one of several, whose SLURM variables then become torchrun's."""
-    if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 and "LOCAL_RANK" not in os.environ:
-        from lightning.fabric.plugins.environments import SLURMEnvironment
-
-        slurm = SLURMEnvironment()
-        per_node = slurm.world_size() // int(os.environ["SLURM_NNODES"])
-        _describe_rank(slurm.global_rank(), slurm.world_size(), slurm.local_rank(), per_node)
-        os.environ.update(MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port))
+    if "LOCAL_RANK" not in os.environ and (task := slurm.own_task()):
+        _describe_rank(task.rank, task.ranks, task.local_rank, task.on_this_node)
+        os.environ.setdefault("MASTER_ADDR", task.first_host)
+        os.environ.setdefault("MASTER_PORT", str(task.port))
     return _is_one_of_many()
 
 
@@ -45,12 +44,14 @@ def _is_one_of_many() -> bool:
 
 def local_devices(trainer: TrainerSettings) -> list[int]:
     """The index of the device that each process on this machine takes."""
-    kind = device_type(trainer.accelerator)
+    kind = device_type(trainer)
     present = torch.cuda.device_count() if kind == "cuda" else 1
     if isinstance(trainer.devices, list):
         devices = trainer.devices
     elif _is_one_of_many():
         devices = list(range(int(os.environ["LOCAL_WORLD_SIZE"])))
+        if kind == "cuda":  # SLURM may show each task only its own GPU, as number 0.
+            devices = [index % present for index in devices]
     else:
         devices = list(range(present if trainer.devices in ("auto", -1) else int(trainer.devices)))
     if kind != "cpu" and not set(devices) <= set(range(present)):
@@ -72,15 +73,35 @@ def join(trainer: TrainerSettings, meeting_file: str | None = None) -> bool:
         torch.cuda.set_device(device)
     rank, count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     store = distributed.FileStore(meeting_file, count) if meeting_file else None
-    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    has_nccl = device.type == "cuda" and distributed.is_nccl_available()  # Only Linux has it.
+    backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
     try:
         distributed.init_process_group(backend, rank=rank, world_size=count, store=store)
     except distributed.DistNetworkError as error:
         raise UserError(
             f"The ranks cannot meet. Check MASTER_ADDR, or set another MASTER_PORT. {error}"
         ) from error
+    except distributed.DistStoreError as error:
+        raise UserError(f"Not all of the {count} ranks came to the meeting. {error}") from error
+    except RuntimeError as error:  # Gloo's. It listens on the address of this host's name.
+        raise UserError(
+            "The ranks cannot connect. On each machine, set GLOO_SOCKET_IFNAME to the network"
+            f" interface that reaches the others, such as eth0. {error}"
+        ) from error
     console.quiet |= rank > 0
+    if device.type == "cuda":
+        _refuse_shared_gpus(device)
     return rank == 0
+
+
+def _refuse_shared_gpus(device: torch.device) -> None:
+    taken = all_gather(str(torch.cuda.get_device_properties(device).uuid))
+    if len(set(taken)) < len(taken):
+        leave()
+        raise UserError(
+            f"Each of the {len(taken)} processes needs a GPU of its own, but together they have"
+            f" {len(set(taken))}. Start fewer, or ask for more GPUs."
+        )
 
 
 def leave() -> None:
@@ -111,6 +132,7 @@ class _Job:
     meeting_file: str
     threads: int
     quiet: bool
+    outlasts_sigterm: bool
     trainer: TrainerSettings
     errors: Any  # A queue to the parent.
 
@@ -125,7 +147,8 @@ def spawn(work: Callable[..., None], trainer: TrainerSettings, *arguments: Any) 
     # The ranks meet in a file: a port that is free now may be taken by the time they have started.
     scratch = tempfile.TemporaryDirectory(prefix="cnnlab-")
     threads = max(1, torch.get_num_threads() // count)
-    job = _Job(count, str(Path(scratch.name, "ranks")), threads, console.quiet, trainer, errors)
+    meeting_file = str(Path(scratch.name, "ranks"))
+    job = _Job(count, meeting_file, threads, console.quiet, launcher_has_sigterm(), trainer, errors)
     logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)  # We say why they end.
     group = multiprocessing.start_processes(_rank, (job, work, arguments), count, join=False)
     try:
@@ -152,6 +175,8 @@ def _rank(rank: int, job: _Job, work: Callable[..., None], arguments: tuple[Any,
     torch.set_num_threads(job.threads)
     keep_freed_memory()
     raise_on_signals()
+    if job.outlasts_sigterm:  # A scheduler sends it to every process. The parent will end this one.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
         join(job.trainer, job.meeting_file)
         with quiet_decoders():

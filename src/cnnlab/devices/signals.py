@@ -2,9 +2,10 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -18,13 +19,30 @@ class Interrupted(BaseException):
         self.exit_status = 128 + number
 
 
-def raise_on_signals() -> None:
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        raise Interrupted(number)
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise Interrupted(number)
 
-    if threading.current_thread() is threading.main_thread():
-        for number in _SIGNALS:
-            signal.signal(number, interrupt)
+
+def raise_on_signals() -> None:
+    for number in _SIGNALS:
+        _handle(number, _interrupt)
+
+
+def launcher_has_sigterm() -> bool:
+    """As in a job of submitit's, which sits SIGTERM out to requeue the job at a later signal."""
+    handler = signal.getsignal(signal.SIGTERM)
+    return callable(handler) and handler is not _interrupt
+
+
+def sigterm_restorer() -> Callable[..., None]:
+    """A function that puts back the handler that SIGTERM has now."""
+    handler = signal.getsignal(signal.SIGTERM)
+    return lambda *_: _handle(signal.SIGTERM, handler)
+
+
+def _handle(number: int, handler: Any) -> None:
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(number, handler)
 
 
 @contextmanager

@@ -75,8 +75,23 @@ class Ensemble(nn.Module):
         if shape[2] < self.image_shape[2]:
             images = (images * images.new_tensor(_LUMA).view(1, 3, 1, 1)).sum(1, keepdim=True)
         if tuple(shape[:2]) != self.image_shape[:2]:
-            images = functional.adaptive_avg_pool2d(images, (shape[0], shape[1]))
+            images = shrink(images, shape[0], shape[1])
         return images
+
+
+def shrink(images: Tensor, height: int, width: int) -> Tensor:
+    """Adaptive average pooling, which on Apple's GPUs takes only sizes that divide."""
+    if images.shape[2] % height == 0 and images.shape[3] % width == 0:
+        return functional.adaptive_avg_pool2d(images, (height, width))
+
+    def means(before: int, after: int) -> Tensor:  # (after, before)
+        cells = torch.arange(after, device=images.device)[:, None]
+        pixels = torch.arange(before, device=images.device)
+        overlaps = ((pixels + 1) * after > cells * before) & (pixels * after < (cells + 1) * before)
+        return overlaps.float() / overlaps.float().sum(1, keepdim=True)
+
+    with torch.autocast(images.device.type, enabled=False):
+        return means(images.shape[2], height) @ images @ means(images.shape[3], width).T
 
 
 def open_ensemble(

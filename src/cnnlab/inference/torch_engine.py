@@ -1,6 +1,5 @@
 """Checkpoints at work, and what they say of themselves."""
 
-import shlex
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 
@@ -18,6 +17,7 @@ from cnnlab.inference.engine import Output, joined
 from cnnlab.inference.ensemble import Ensemble, open_ensemble, stored_threshold
 from cnnlab.models.strangeness import Strangeness, watching
 from cnnlab.runs.checkpoint import Checkpoint
+from cnnlab.runs.command_line import quoted
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.summary import Summary, summary_of
 from cnnlab.tasks.naming import shared_task
@@ -77,15 +77,15 @@ class TorchEngine:
         file = self._lacking[0].absolute()
         run = RunFolder(file.parent.parent)
         if file == run.last and run.state == "finished":
-            return f"last.ckpt never does. Give checkpoint={shlex.quote(str(run.path))}"
+            return f"last.ckpt never does. Give checkpoint={quoted(run.path)}"
         if file in (run.best, run.last) and run.last.exists():
             return (
                 "This adds it, and only scores a finished run again (add data.path=FOLDER if its"
-                f" photos have moved):\n  cnnlab train {shlex.quote(f'resume={run.path}')}"
+                f" photos have moved):\n  cnnlab train {quoted(f'resume={run.path}')}"
             )
         return (
             "Run cnnlab train resume=RUN on its run folder. Without that, this makes a new model"
-            f" that has it:\n  cnnlab train {shlex.quote(f'finetune={file}')} data.path=FOLDER"
+            f" that has it:\n  cnnlab train {quoted(f'finetune={file}')} data.path=FOLDER"
         )
 
 

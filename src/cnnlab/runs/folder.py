@@ -17,6 +17,8 @@ from filelock import FileLock, Timeout
 from cnnlab.atomic import write_atomically
 from cnnlab.config.setting import as_list
 from cnnlab.console import console
+from cnnlab.devices import slurm
+from cnnlab.devices.locks import holder_of
 from cnnlab.errors import UserError
 from cnnlab.runs.metrics import Metrics
 from cnnlab.runs.migrations import migrate_config, migrate_metrics
@@ -83,27 +85,44 @@ class RunFolder:
             self.refuse_if_used()
         private = self.path / ".cnnlab"
         private.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(private / "lock")
+        lock, is_abandoned = FileLock(private / "lock"), False
         try:
             lock.acquire(timeout=0)
         except Timeout:
-            raise Busy(f"Another process is writing to {self.path}.") from None
+            holder = holder_of(private / "lock")
+            raise Busy(f"Another process is writing to {self.path}.{holder}") from None
         try:
             if not resume:
                 self.refuse_if_used()
                 self.write_config(config)
+            if job := slurm.job_id():
+                write_atomically(self._job_note, job)
             try:
                 yield
             except (UserError, OSError):
                 written = [name for name in _OUTPUTS if (self.path / name).exists()]
-                if not resume and written == ["config.yaml"]:
-                    (self.path / "config.yaml").unlink()
-                    shutil.rmtree(private, ignore_errors=True)
-                    if not any(self.path.iterdir()):
-                        self.path.rmdir()
+                is_abandoned = not resume and written == ["config.yaml"]
                 raise
         finally:
-            lock.release()
+            lock.release()  # First, as Windows deletes no file that is open.
+            if is_abandoned:
+                shutil.rmtree(private, ignore_errors=True)
+                (self.path / "config.yaml").unlink()  # Until now it kept new runs out.
+                if not any(self.path.iterdir()):
+                    self.path.rmdir()
+
+    @property
+    def _job_note(self) -> Path:
+        return self.path / ".cnnlab" / "slurm_job"
+
+    @property
+    def was_left_by_this_job(self) -> bool:
+        """Whether SLURM has requeued the job that last ran here, and this is its next start."""
+        return (
+            slurm.was_requeued()
+            and self._job_note.exists()
+            and self._job_note.read_text() == slurm.job_id()
+        )
 
     def refuse_if_used(self) -> None:
         if (self.path / "config.yaml").exists():

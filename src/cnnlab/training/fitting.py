@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import EarlyStopping
 from lightning.pytorch.loggers import Logger
@@ -23,8 +22,9 @@ from cnnlab.training.callbacks.history import History
 from cnnlab.training.callbacks.progress import Progress
 from cnnlab.training.callbacks.statistics import QuickStatistics
 from cnnlab.training.callbacks.stop import Stop
+from cnnlab.training.compiling import compile_if_wanted
 from cnnlab.training.state import Run
-from cnnlab.training.trainer import build_trainer, should_compile
+from cnnlab.training.trainer import build_trainer
 
 _VALIDATION_SCORES = ["val_loss", "val_accuracy", "val_f1"]
 _TEST_HOOKS = [name for name in vars(Callback) if name.startswith("on_test_")]
@@ -40,7 +40,7 @@ def fit(
     ours = [History(run), Progress(history), ConfusionLog(), Checkpoints(run, is_averaged)]
     ours += [MovingAverage(config.ema, run.hardware.device)] if config.ema else []
     ours += [Stop(run)] if run.deadline or config.stop_step else []
-    _compile_if_wanted(run, classifier)
+    compile_if_wanted(run, classifier, theirs)
     follows_keras = classifier.blueprint.keras and not config.finetune
     if not (follows_keras or classifier.compiled):  # Each momentum would be compiled anew.
         ours.append(QuickStatistics())
@@ -73,16 +73,6 @@ def run_test_hooks(
         classifier.network.load_state_dict(best.network.state_dict())
         classifier.blueprint.temperature = best.blueprint.temperature
         trainer.test(classifier, datamodule=run.data, verbose=False)
-
-
-def _compile_if_wanted(run: Run, classifier: Classifier) -> None:
-    epochs_left = run.epochs - len(run.record.history)
-    to_see = 0 if run.data.has_features else len(run.data.members(0, run.epochs)) * epochs_left
-    if should_compile(run.config.compile, run.hardware, to_see):
-        # Compiling the method, not the module, leaves the weights' names alone.
-        classifier.compiled = torch.compile(
-            classifier.forward, mode="reduce-overhead", dynamic=False
-        )
 
 
 def _check_monitors(

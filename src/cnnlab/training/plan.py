@@ -6,12 +6,13 @@ from pathlib import Path
 from cnnlab.config.compose import compose
 from cnnlab.config.files import check_input_files
 from cnnlab.config.inherit import SourceSettings, inherit, with_stored_data_keys
-from cnnlab.config.plain import from_plain
+from cnnlab.config.overrides import from_values
+from cnnlab.config.plain import from_plain, to_plain
 from cnnlab.config.request import Request
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.setting import Node, as_list
 from cnnlab.config.stored import amend, check_resumable
-from cnnlab.config.trust import refuse_foreign_code
+from cnnlab.config.trust import foreign_code, refuse_foreign_code
 from cnnlab.errors import UserError
 from cnnlab.runs.folder import RunFolder, read_config
 from cnnlab.runs.opening import open_checkpoints
@@ -29,7 +30,11 @@ def training_config(request: Request) -> TrainConfig:
     if not request.cfg:
         check_input_files(config)
         if config.run_dir and not config.resume:
-            RunFolder(Path(config.run_dir)).refuse_if_used()
+            folder = RunFolder(Path(config.run_dir))
+            if folder.was_left_by_this_job:
+                trust = [*config.trust, *foreign_code(to_plain(config))]  # It was typed again.
+                return resumed_config(folder, request.with_only(from_values({"trust": trust})))
+            folder.refuse_if_used()
     return config
 
 

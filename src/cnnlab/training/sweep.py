@@ -2,6 +2,7 @@
 
 import re
 import time
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from cnnlab.devices import ranks
 from cnnlab.errors import UserError
 from cnnlab.runs.folder import BUDGET_NOT_SPENT, Busy, RunFolder
 from cnnlab.training.inputs import forget_inputs
+from cnnlab.training.lost_trials import Roll, outlasting_dead_jobs
 from cnnlab.training.naming import short_hash
 from cnnlab.training.plan import new_config
 from cnnlab.training.preparing import SplitsCache
@@ -39,13 +41,28 @@ def sweep(request: Request, home: Path) -> list[RunFolder]:
             "Start a sweep once, not through torchrun or srun. It starts its own ranks."
         )
     forget_inputs()
-    _cache.splits = None
+    _cache.splits, roll = None, Roll(home)
+    roll.clear()
     others = [each for each in request.overrides if key_of(each) != "run_dir"]
     with hydra_session(request.with_only([*others, *from_values({"run_dir": home})])) as overrides:
         hydra = GlobalHydra.instance().hydra
         assert hydra is not None
-        batches = hydra.multirun(PRIMARY, partial(_trial, request), overrides)
-    return [RunFolder(Path(job.return_value)) for batch in batches for job in batch]
+        try:
+            with outlasting_dead_jobs():
+                batches = hydra.multirun(PRIMARY, partial(_trial, request), overrides)
+        except BrokenProcessPool:  # When one of its workers dies, joblib ends them all.
+            return _after_a_kill(roll)
+    paths = [job.return_value for batch in batches for job in batch]
+    return [RunFolder(Path(path)) if path else roll.close(job) for job, path in enumerate(paths)]
+
+
+def _after_a_kill(roll: Roll) -> list[RunFolder]:
+    message = "A worker was killed, which ended the sweep. Run the same command again to go on."
+    folders = [roll.close(job) for job in roll.jobs()]
+    if all(folder.state == "finished" for folder in folders):  # No trial would tell of it.
+        raise UserError(message)
+    console.print(message)
+    return folders
 
 
 def _trial(request: Request, composed: DictConfig) -> str:
@@ -59,6 +76,7 @@ def _trial(request: Request, composed: DictConfig) -> str:
     try:
         config = new_config(resolved(composed, job.runtime.choices, request), request)
         folder = trial_folder(home, label, config)
+        Roll(home).enter(job.job.num, folder)
         outcome = f"{folder.state} earlier"
         was_cut_short = folder.read_json("status.json").get("reason") == BUDGET_NOT_SPENT
         if was_cut_short or folder.state not in ("finished", "diverged"):

@@ -3,31 +3,29 @@
 import inspect
 import logging
 import os
-import shutil
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import LambdaCallback, ProgressBar
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from cnnlab.config.setting import as_list
 from cnnlab.config.targets import build_nested, in_run_dir
-from cnnlab.devices.hardware import Hardware
 from cnnlab.devices.ranks import local_devices
-from cnnlab.devices.signals import raise_on_signals
+from cnnlab.devices.signals import sigterm_restorer
 from cnnlab.errors import UserError, unknown
 from cnnlab.training.callbacks.checkpoints import AtomicCheckpointIO
 from cnnlab.training.state import Run
+from cnnlab.training.sync_batchnorm import SyncInPlace
 
 _CUDA_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
-_IMAGES_THAT_REPAY_COMPILING = 5_000_000
 # How Lightning's warnings begin about what is chosen on purpose here. All others are shown.
 _ON_PURPOSE = [
     r"The number of training batches \(\d+\) is smaller than the logging interval",
@@ -38,6 +36,13 @@ _ON_PURPOSE = [
     r"SWA is currently only supported every epoch",  # It replaces our schedule with its own.
     r".*LeafSpec",  # Lightning's own use of PyTorch.
 ]
+
+
+class _AloneOnItsNode(TorchElasticEnvironment):
+    """For a rank that sees only its own GPU, or whose machines have unequal numbers of ranks."""
+
+    def local_rank(self) -> int:
+        return 0
 
 
 def build_trainer(
@@ -51,8 +56,18 @@ def build_trainer(
     thaws = run.config.thaw_epoch is not None
     # Naming the environment stops Lightning from guessing one inside a SLURM job or beside MPI.
     environment = TorchElasticEnvironment() if ranks > 1 else LightningEnvironment()
+    if ranks % len(devices) or len(set(devices)) < len(devices):  # Lightning would refuse either.
+        environment, devices = _AloneOnItsNode(), [hardware.device.index or 0]
+    plugins: list[Any] = [AtomicCheckpointIO()]
+    if hardware.precision != "32-true":  # By its name alone, fp16 on a CPU would become bf16.
+        plugins.append(MixedPrecision(hardware.precision, hardware.device.type))  # type: ignore[arg-type]
+    if theirs.pop("sync_batchnorm", False):
+        plugins.append(SyncInPlace())
     # Lightning puts in its own handler of SIGTERM, which exits with 0.
-    signals = LambdaCallback(on_train_start=lambda *_: raise_on_signals())
+    restore = sigterm_restorer()
+    signals = LambdaCallback(
+        on_train_start=restore, on_validation_start=restore, on_test_start=restore
+    )
     arguments: dict[str, Any] = {
         "max_epochs": run.epochs,
         "num_nodes": ranks // len(devices),
@@ -69,8 +84,7 @@ def build_trainer(
         **theirs,
         "accelerator": hardware.device.type,
         "devices": devices if hardware.device.type == "cuda" else len(devices),
-        "precision": hardware.precision,
-        "plugins": [environment, AtomicCheckpointIO(), *as_list(theirs.get("plugins"))],
+        "plugins": [environment, *plugins, *as_list(theirs.get("plugins"))],
         "callbacks": [signals, *callbacks],
         **limits,
     }
@@ -103,11 +117,3 @@ def quiet_lightning() -> Iterator[None]:
                 log.setLevel(level)
             if cuda_check is not None:
                 os.environ[_CUDA_CHECK] = cuda_check
-
-
-def should_compile(setting: bool | str, hardware: Hardware, images_to_see: int) -> bool:
-    """On a CPU it is slower; on a GPU it needs Triton, a C compiler and a long run."""
-    if setting != "auto":
-        return bool(setting)
-    is_possible = hardware.device.type == "cuda" and find_spec("triton") and shutil.which("cc")
-    return bool(is_possible) and images_to_see >= _IMAGES_THAT_REPAY_COMPILING

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import torch
 from filelock import FileLock, Timeout
 
 from cnnlab.atomic import write_atomically
@@ -19,6 +18,7 @@ from cnnlab.config.plain import flat_settings, from_plain
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.setting import Affects
 from cnnlab.console import quietly
+from cnnlab.devices.hardware import usable_gpus
 from cnnlab.errors import UserError
 from cnnlab.runs.folder import RunFolder
 from cnnlab.runs.launch import RunResult
@@ -72,7 +72,7 @@ def record_failure(folder: RunFolder, error: Exception) -> str:
 @contextmanager
 def on_a_free_gpu(config: TrainConfig, home: Path) -> Iterator[TrainConfig]:
     """For one of several trials that run at once, which take the GPUs in turn."""
-    gpus = 0 if config.trainer.accelerator == "cpu" else torch.cuda.device_count()
+    gpus = usable_gpus(config.trainer)
     if gpus < 2:
         yield config
         return

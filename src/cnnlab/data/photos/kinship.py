@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from filelock import FileLock
 
 from cnnlab.atomic import write_atomically
 from cnnlab.data.copies.families import named_copies, trusted_links
@@ -19,6 +18,7 @@ from cnnlab.data.photos.marks import look_the_same
 from cnnlab.data.photos.provenance import Provenance, find_again
 from cnnlab.data.photos.store import Store
 from cnnlab.data.rendering import Rendering
+from cnnlab.devices.locks import locked
 
 _VERSION = 2  # Raise it when the search for copies changes.
 
@@ -99,7 +99,7 @@ def _cached_links(digests: np.ndarray, thumbnails: Thumbnails, decoder: int) -> 
     """Links depend on the files' content alone, so renaming and relabelling cost no new search."""
     folder = cache_folder("copies", _VERSION, stores.VERSION, decoder, digest(digests.tobytes()))
     file = folder / "links.npy"
-    with FileLock(folder / "lock"):
+    with locked(folder / "lock"):
         # A checksum follows the array, as links that were overwritten with zeros would still load.
         stored = file.read_bytes() if file.exists() else b""
         if hashlib.sha256(stored[:-32]).digest() == stored[-32:]:

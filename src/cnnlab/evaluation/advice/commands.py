@@ -1,11 +1,11 @@
 """Whole command lines about a run, to be pasted into a shell."""
 
-import shlex
+import re
 from pathlib import Path
 
 from cnnlab.config.data import PhotoSettings
 from cnnlab.config.schema import TrainConfig
-from cnnlab.runs.command_line import command_line
+from cnnlab.runs.command_line import command_line, join_words, quoted
 from cnnlab.runs.metrics import Advice
 
 
@@ -21,7 +21,7 @@ def train_by_default(config: TrainConfig) -> str:
     own = {f"data.{k}": v for k, v in config.data.items() if usual.get(k, v) != v and k != "size"}
     own |= {"data_dir": config.data_dir} if config.data_dir else {}
     words = [f"data={config.choices['data']}", *map(_word, own.items())]
-    return shlex.join(["cnnlab", "train", *words])
+    return join_words(["cnnlab", "train", *words])
 
 
 def _word(setting: tuple[str, object]) -> str:
@@ -36,5 +36,7 @@ def _word(setting: tuple[str, object]) -> str:
 def in_new_place(advice: Advice, old: str, new: str) -> Advice:
     """For a run whose folder has moved."""
     moved = {old: new, f"config={Path(old, 'config.yaml')}": f"config={Path(new, 'config.yaml')}"}
-    words = [moved.get(word, word) for word in shlex.split(advice["command"] or "")]
-    return Advice(finding=advice["finding"], command=shlex.join(words) or None)
+    spelt = {quoted(before): quoted(after) for before, after in moved.items()}
+    whole_words = rf"(?<!\S)({'|'.join(map(re.escape, spelt))})(?!\S)"
+    command = re.sub(whole_words, lambda found: spelt[found[1]], advice["command"] or "")
+    return Advice(finding=advice["finding"], command=command or None)

@@ -13,6 +13,7 @@ from cnnlab.config.overrides import key_of
 from cnnlab.config.plain import flat_settings, from_plain, to_plain
 from cnnlab.config.schema import TuneConfig
 from cnnlab.config.setting import Affects, Node
+from cnnlab.devices.locks import holder_of
 from cnnlab.errors import UserError
 from cnnlab.runs.folder import Busy, RunFolder
 from cnnlab.spreadsheet import write_csv
@@ -68,11 +69,13 @@ class Ledger:
 def open_ledger(plan: Plan) -> Iterator[Ledger]:
     """Hold the search's folder, and read how far it has come."""
     (plan.home / ".cnnlab").mkdir(parents=True, exist_ok=True)
+    lock = plan.home / ".cnnlab" / "lock"
     try:
-        held = FileLock(plan.home / ".cnnlab" / "lock").acquire(timeout=0)
+        held = FileLock(lock).acquire(timeout=0)
     except Timeout:
         raise Busy(
             f"Another process is searching in {plan.home}. To run trials side by side, give jobs=."
+            + holder_of(lock)
         ) from None
     with held:
         yield _read(plan)

@@ -1,6 +1,5 @@
 """From a request to a checked search. Only opening a source checkpoint imports PyTorch."""
 
-import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from cnnlab.config.schema import TrainConfig, TuneConfig
 from cnnlab.config.setting import Affects, Node
 from cnnlab.config.space import Interval, Point, Space, dimension_of, overrides_at
 from cnnlab.errors import UserError
+from cnnlab.runs.command_line import join_words
 from cnnlab.training.naming import sweep_folder
 from cnnlab.training.plan import training_config
 from cnnlab.training.tune.objective import Objective
@@ -40,7 +40,7 @@ class Plan:
         words = ["cnnlab", "train"]
         if self.fixed.config_dir:
             words += ["--config-dir", str(Path(self.fixed.config_dir).absolute())]
-        return shlex.join([*words, *map(to_word, self.fixed.overrides + overrides_at(point))])
+        return join_words([*words, *map(to_word, self.fixed.overrides + overrides_at(point))])
 
 
 def plan_search(request: Request) -> Plan:

@@ -12,7 +12,7 @@ from typing import Final, Self
 
 from cnnlab.config.schema import TrainConfig
 from cnnlab.devices.process import quiet_decoders, starting_up
-from cnnlab.devices.signals import Interrupted
+from cnnlab.devices.signals import Interrupted, raise_on_signals
 from cnnlab.errors import UserError
 from cnnlab.training.tune.messages import Ended, Job, Progress, Ready
 from cnnlab.training.tune.plan import Plan
@@ -130,6 +130,7 @@ def _work(search: Connection, config: TrainConfig, home: Path) -> None:
     with starting_up():
         from cnnlab.training.tune.worker import serve  # The search itself needs no PyTorch.
     try:
+        raise_on_signals()
         with quiet_decoders():
             serve(search, config, home)
     except Interrupted as stop:

@@ -10,6 +10,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from cnnlab.config.schema import TrainConfig
+from cnnlab.devices.hardware import usable_gpus
 from cnnlab.devices.ranks import adopt_outside_launcher
 from cnnlab.errors import UserError
 from cnnlab.runs.checkpoint import Checkpoint
@@ -56,7 +57,7 @@ class Pruning(Callback):
 
 def serve(search: Connection, config: TrainConfig, home: Path) -> None:
     """The search answers `Ready` with the number of workers, then sends jobs, and at last None."""
-    search.send(Ready(0 if config.trainer.accelerator == "cpu" else torch.cuda.device_count()))
+    search.send(Ready(usable_gpus(config.trainer)))
     workers, cache = search.recv(), SplitsCache()
     torch.set_num_threads(max(1, torch.get_num_threads() // workers))
     # A worker keeps its GPU, as it would leave memory behind on each one that it had used.

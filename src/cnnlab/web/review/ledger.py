@@ -7,12 +7,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-
 from cnnlab.atomic import write_atomically
 from cnnlab.console import console
 from cnnlab.data.folders import file_stamp
 from cnnlab.data.photos.sheets.review_sheet import CHANGED, KEPT, Row, line_of, read_review_sheet
+from cnnlab.devices.locks import locked
 
 Rows = Mapping[str, Row | None]  # By image. None takes a decision back.
 
@@ -31,7 +30,7 @@ class Ledger:
         self._stamp: str | None = None
         self._is_edited = False
         file.parent.mkdir(exist_ok=True)
-        self._locks = threading.Lock(), FileLock(file.with_name(".lock"))
+        self._between_threads = threading.Lock()
         self.refresh()
 
     @property
@@ -67,7 +66,7 @@ class Ledger:
 
     @contextmanager
     def _current(self) -> Iterator[None]:
-        with self._locks[0], self._locks[1]:
+        with self._between_threads, locked(self.file.with_name(".lock")):
             if (stamp := self._stamp_now()) != self._stamp:
                 rows = read_review_sheet(self.file) if stamp else []
                 self.decided = {row.image: row for row in rows if self._is_decision(row)}

@@ -1,7 +1,6 @@
 """Training again with a review's sheet: the command, and running it for the page."""
 
 import itertools
-import shlex
 import shutil
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cnnlab.runs.command_line import join_words
 from cnnlab.runs.folder import RunFolder
 
 _COMPARED = "comparison"
@@ -41,7 +41,7 @@ class Commands:
 
 
 def spelled(words: list[str]) -> str:
-    return shlex.join(["cnnlab", *words])
+    return join_words(["cnnlab", *words])
 
 
 @dataclass

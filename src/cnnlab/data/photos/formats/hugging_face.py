@@ -9,13 +9,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
-from filelock import FileLock
 
 from cnnlab.data.folders import cache_folder, unpacked_stamp
 from cnnlab.data.photos.folder import Folder
 from cnnlab.data.photos.listing import PHOTO_SUFFIXES
 from cnnlab.data.photos.manifest import side_named
 from cnnlab.data.photos.sheets.cells import Table, records_as_rows
+from cnnlab.devices.locks import locked
 from cnnlab.errors import UserError, listing
 
 _KIND = "a Hugging Face data set"
@@ -159,7 +159,7 @@ def _unpacked(shard: Any, column: str, file: Path) -> dict[int, Path]:
     """The file of each row that has a picture, written once into the cache."""
     home = cache_folder("unpacked", str(file.resolve()), column).absolute()
     contents, stamp = home / "contents", home / "stamp"
-    with FileLock(home / "lock"):
+    with locked(home / "lock"):
         if not stamp.exists() or stamp.read_text() != unpacked_stamp(file, contents):
             stamp.unlink(missing_ok=True)
             shutil.rmtree(contents, ignore_errors=True)
