@@ -8,6 +8,10 @@ import pytest
 import torch
 from making import cli, metrics, same_weights, shell, start, wait_for, weights
 
+from cnnlab.config.trainer import TrainerSettings
+from cnnlab.devices.ranks import join
+from cnnlab.errors import UserError
+
 EXACT = [
     "train",
     "model=mnist_cnn",
@@ -28,17 +32,19 @@ def on(ranks):
     return ["trainer=ddp", "trainer.accelerator=cpu", f"trainer.devices={ranks}"]
 
 
-def slurm_task(number, port):
+def slurm_task(number, port, **changes):
     settings = {
         "SLURM_NTASKS": 2,
         "SLURM_STEP_NUM_TASKS": 2,
-        "SLURM_NTASKS_PER_NODE": 2,
-        "SLURM_NNODES": 1,
+        "SLURM_STEP_TASKS_PER_NODE": 2,
+        "SLURM_STEP_NODELIST": "127.0.0.1",
+        "SLURM_JOB_ID": 7,
+        "SLURM_NODEID": 0,
         "SLURM_PROCID": number,
         "SLURM_LOCALID": number,
-        "MASTER_ADDR": "127.0.0.1",
         "MASTER_PORT": port,
-    }
+        "GLOO_SOCKET_IFNAME": "lo",
+    } | changes
     return os.environ | {name: str(value) for name, value in settings.items()}
 
 
@@ -94,9 +100,34 @@ def test_two_torchrun_nodes_make_one_run(alone, port):
     assert_same_as_alone(alone)
 
 
-def test_two_tasks_in_slurms_environment_make_one_run(alone, port):
-    assert_all_succeed([start(*EXACT, *on(2), env=slurm_task(n, port)) for n in (0, 1)])
+def test_slurms_tasks_make_one_run_though_the_nodes_have_unequal_shares(alone, port):
+    tasks = [
+        slurm_task(
+            n,
+            port,
+            SLURM_STEP_NUM_TASKS=3,
+            SLURM_STEP_TASKS_PER_NODE="2,1",
+            SLURM_NODEID=n // 2,
+            SLURM_LOCALID=n % 2,
+        )
+        for n in range(3)
+    ]
+    assert_all_succeed([start(*EXACT, *on(1), env=task) for task in tasks])
     assert_same_as_alone(alone)
+
+
+def test_a_fault_of_gloos_names_the_variable_that_chooses_its_interface(monkeypatch):
+    for name, value in {"RANK": "0", "WORLD_SIZE": "1", "GLOO_SOCKET_IFNAME": "absent0"}.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(UserError, match="set GLOO_SOCKET_IFNAME"):
+        join(TrainerSettings(accelerator="cpu"), "meeting")
+
+
+def test_synchronised_batchnorm_on_two_ranks_trains_as_one_process_does():
+    words = [*EXACT, "model=speednet", "model.width=[8]", "++trainer.sync_batchnorm=true"]
+    for ranks in (1, 2):
+        cli(*words, *on(ranks), f"run_dir={ranks}")
+    torch.testing.assert_close(weights("2"), weights("1"), atol=1e-4, rtol=1e-4)
 
 
 def test_a_taken_port_is_an_error_that_names_it():

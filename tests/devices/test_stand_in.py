@@ -13,16 +13,31 @@ import cnnlab
 
 WATCHED = ["train", "++callbacks.steps._target_=__main__.Steps"]
 BRIEF = [*WATCHED, "epochs=1", "batch_size=300", "report=false"]
-EVERY_EFFECT = "flip:true,rotation:5,jitter:0.1,cutout:2,noise:0.1,mixup:0.2,cutmix:1"
+EFFECTS = [
+    "flip=true",
+    "rotation=5",
+    "jitter=0.1",
+    "cutout=2",
+    "noise=0.1",
+    "mixup=0.2",
+    "cutmix=1",
+]
+STORED = ROOT / "tests" / "stored"
 PHOTOS = [*WATCHED, "data=photos", "data.path=PHOTOS", "BACKBONE", "batch_size=16"]
 TRAININGS = {
     "speednet": [*WATCHED, "model=speednet", "model.width=8", "epochs=1", "ema=0.9"],
-    "cnn3block": [*BRIEF, "model=cnn3block", f"++augment={{{EVERY_EFFECT}}}", "loss=focal"],
-    "resnet20": [*BRIEF, "model=resnet20", "model.width=4", "++trainer.gradient_clip_val=1"],
+    "cnn3block": [*BRIEF, "model=cnn3block", *(f"augment.{e}" for e in EFFECTS), "loss=focal"],
+    "resnet20": [*BRIEF, "model=resnet20", "++trainer.gradient_clip_val=1"],
     "finetuned": [*BRIEF, "finetune=speednet"],
     "unfrozen": [*PHOTOS, "recipe=unfreeze", "epochs=2", "report=false"],
-    "linear": [*PHOTOS, "recipe.head=linear", "epochs=2", "report=false"],
+    "linear": [*PHOTOS, "model.head=linear", "epochs=2", "report=false"],
     "kernel": PHOTOS,
+    "tags": [
+        *PHOTOS,
+        f"data.path={STORED}/photos",
+        f"data.labels={STORED}/tags.csv",
+        "batch_size=4",
+    ],
     "more_classes": [*WATCHED, "finetune=kernel", "data.path=OTHERS", "batch_size=8", "epochs=1"],
 }
 OTHERS = {

@@ -12,12 +12,18 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import LambdaCallback, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import MixedPrecision
-from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning.pytorch.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    TorchElasticEnvironment,
+)
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from cnnlab.config.setting import as_list
 from cnnlab.config.targets import build_nested, in_run_dir
+from cnnlab.config.trainer import TrainerSettings
+from cnnlab.devices.hardware import Placement
 from cnnlab.devices.ranks import local_devices
 from cnnlab.devices.signals import sigterm_restorer
 from cnnlab.errors import UserError, unknown
@@ -45,6 +51,16 @@ class _AloneOnItsNode(TorchElasticEnvironment):
         return 0
 
 
+def place_for_lightning(
+    settings: TrainerSettings, placement: Placement
+) -> tuple[ClusterEnvironment, list[int]]:
+    """The environment, and this machine's devices. Named, it is not guessed from SLURM or MPI."""
+    devices = local_devices(settings)
+    if placement.ranks % len(devices) or len(set(devices)) < len(devices):  # It refuses either.
+        return _AloneOnItsNode(), [placement.device.index or 0]
+    return TorchElasticEnvironment() if placement.ranks > 1 else LightningEnvironment(), devices
+
+
 def build_trainer(
     run: Run, callbacks: Sequence[Callback], loggers: Sequence[Logger], **limits: Any
 ) -> Trainer:
@@ -52,12 +68,9 @@ def build_trainer(
     settings, hardware = run.config.trainer, run.hardware
     extra = {key: value for key, value in settings.extra.items() if key != "callbacks"}
     theirs = build_nested("trainer", in_run_dir(extra, run.folder.path))
-    devices, ranks = local_devices(settings), hardware.placement.ranks
+    environment, devices = place_for_lightning(settings, hardware.placement)
+    ranks = hardware.placement.ranks
     thaws = run.config.thaw_epoch is not None
-    # Naming the environment stops Lightning from guessing one inside a SLURM job or beside MPI.
-    environment = TorchElasticEnvironment() if ranks > 1 else LightningEnvironment()
-    if ranks % len(devices) or len(set(devices)) < len(devices):  # Lightning would refuse either.
-        environment, devices = _AloneOnItsNode(), [hardware.device.index or 0]
     plugins: list[Any] = [AtomicCheckpointIO()]
     if hardware.precision != "32-true":  # By its name alone, fp16 on a CPU would become bf16.
         plugins.append(MixedPrecision(hardware.precision, hardware.device.type))  # type: ignore[arg-type]
