@@ -324,19 +324,6 @@ def test_the_mnist_experiment_reaches_the_tutorials_accuracy_and_fine_tunes_on_m
     assert tuned["parameters"]["total"] - tuned["parameters"]["trainable"] == 320
 
 
-def test_compiling_changes_neither_the_weights_names_nor_their_values(monkeypatch):
-    real, compiled = torch.compile, []
-
-    def with_the_quick_backend(function, **options):
-        compiled.append(function)
-        return real(function, backend="eager")
-
-    monkeypatch.setattr(torch, "compile", with_the_quick_backend)
-    for setting in ("true", "false"):
-        cli("train", *QUICK, "trainer=cpu", f"compile={setting}", f"run_dir={setting}")
-    assert len(compiled) == 1 and same_weights(weights("true"), weights("false"))
-
-
 def test_two_runs_at_once_share_the_cache_and_get_a_folder_each():
     words = ["train", "data=photos", f"data.path={photo_folder('p', {'a': 30, 'b': 30})}", *QUICK]
     runs = [start(*words), start(*words)]

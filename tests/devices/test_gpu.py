@@ -1,6 +1,8 @@
+import sys
+
 import pytest
 import torch
-from making import cli, metrics
+from making import ROOT, cli, metrics, rows, shell, weights
 
 from cnnlab.config.recipe import Recipe
 from cnnlab.data.augment import Augment
@@ -15,7 +17,14 @@ pytestmark = [
 
 
 @pytest.mark.parametrize(
-    "words", ["model=cnn3block", "model=speednet compile=true", "trainer.precision=16", "ema=0.99"]
+    "words",
+    [
+        "model=cnn3block",
+        "model=speednet compile=true",
+        "model=speednet compile=true ++trainer.accumulate_grad_batches=2",
+        "trainer.precision=16 ++trainer.gradient_clip_val=1",
+        "ema=0.99",
+    ],
 )
 def test_it_trains_and_evaluates_on_the_gpu(words):
     cli("train", *words.split(), "trainer.accelerator=cuda", "run_dir=run")
@@ -24,9 +33,40 @@ def test_it_trains_and_evaluates_on_the_gpu(words):
     assert metrics("out")["test"]["accuracy"] > 0.95
 
 
+def assert_on_the_gpu(run, least):
+    assert metrics(run)["hardware"]["device"] == torch.cuda.get_device_name()
+    assert metrics(run)["test"]["accuracy"] > least and (run / "report.html").exists()
+
+
+def test_cnn3block_on_cifar10_finds_the_gpu_by_itself(real_data, tmp_path):
+    words = ["data=cifar10", "model=cnn3block", f"data_dir={real_data}", f"run_dir={tmp_path}/run"]
+    shell(*words, command=[sys.executable, "-m", "src.train"], cwd=ROOT)
+    assert_on_the_gpu(tmp_path / "run", 0.88)
+
+
+def test_the_default_backbone_learns_real_photos(real_data, tmp_path):
+    if not is_at_hand(DEFAULT_BACKBONE):
+        pytest.skip("needs the default backbone's weights, which any run on photos fetches")
+    cli("train", "data=photos", f"data.path={real_data}/weather/dataset2", "run_dir=run")
+    assert_on_the_gpu(tmp_path / "run", 0.95)
+
+
+@pytest.mark.parametrize("recipe", ["probe", "unfreeze"])
+def test_a_model_of_photos_answers_alike_on_the_gpu_and_as_onnx(photos, backbone, tmp_path, recipe):
+    cli("train", "data=photos", f"data.path={photos}", *backbone, f"recipe={recipe}", "run_dir=run")
+    assert_on_the_gpu(tmp_path / "run", 0.9)
+    cli("export", "checkpoint=run", "output=model.onnx")
+    for model, file in (("run", "gpu.csv"), ("model.onnx", "onnx.csv")):
+        cli("predict", f"checkpoint={model}", f"input={photos}", f"output={file}")
+    on_gpu, exported = ([row["predicted"] for row in rows(f)] for f in ("gpu.csv", "onnx.csv"))
+    assert on_gpu == exported
+
+
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
-def test_it_trains_on_two_gpus():
-    cli("train", "trainer=ddp", "trainer.devices=2", "run_dir=run")
+@pytest.mark.parametrize("words", ["", "model=speednet ++trainer.sync_batchnorm=true", "compile=true"])
+def test_it_trains_on_two_gpus(words):
+    cli("train", "trainer=ddp", "trainer.devices=2", *words.split(), "run_dir=run")
+    assert metrics("run")["hardware"]["devices"] == 2
     assert metrics("run")["test"]["accuracy"] > 0.95
 
 

@@ -76,7 +76,7 @@ def seen(home, name):
     return outcome
 
 
-def test_the_commands_run_on_a_device_that_refuses_mixing_and_no_step_reads_from_it(home):
+def test_the_commands_run_on_a_device_that_refuses_mixing_and_no_step_reads_from_it(home, photos):
     """One test, so that tests which run side by side do not each start the process."""
     assert seen(home, "misuses") == {
         **dict.fromkeys(["add", "add to the host", "cat", "layer", "index", "numpy"], "refused"),
@@ -91,15 +91,15 @@ def test_the_commands_run_on_a_device_that_refuses_mixing_and_no_step_reads_from
     for name in OTHERS:
         assert "convolution" in seen(home, name)["computed"], name
     seen(home, "export")
-    assert_the_cpu_agrees(home)
+    assert_the_cpu_agrees(home, photos)
 
 
-def assert_the_cpu_agrees(home):
+def assert_the_cpu_agrees(home, photos):
     on_cpu = ["trainer=cpu", "trainer.precision=32", "report=false", "run_dir=cpu"]
     cli("evaluate", f"checkpoint={home / 'speednet'}", "tta=full", *on_cpu)
     assert metrics("cpu")["test"]["accuracy"] == metrics(home / "out")["test"]["accuracy"] > 0.3
     answers = rows(home / "a.csv")
-    exported = cnnlab.load(home / "model.onnx").predict([row["image"] for row in answers])
+    exported = cnnlab.load(home / "model.onnx").predict([photos / row["image"] for row in answers])
     np.testing.assert_allclose(
         [each.confidence for each in exported],
         [float(row["confidence"]) for row in answers],

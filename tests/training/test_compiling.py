@@ -4,7 +4,7 @@ import sysconfig
 
 import pytest
 import torch
-from making import cli, metrics, weights
+from making import cli, same_weights, weights
 
 from cnnlab.errors import UserError
 from cnnlab.models.classifier import Classifier
@@ -65,12 +65,11 @@ def test_a_network_compiles_to_one_graph(network):
     torch.testing.assert_close(compiled(images), model(images))
 
 
-def test_a_compiled_run_learns_and_stores_the_usual_weights(compiled, digits_run):
-    cli("train", "model=mnist_cnn", "epochs=3", "compile=true", "report=false", "run_dir=run")
-    steps = torch.load("run/checkpoints/last.ckpt")["global_step"]
-    assert compiled == [{"mode": "reduce-overhead", "steps": steps}]
-    assert weights("run").keys() == weights(digits_run).keys()
-    assert metrics("run")["test"]["accuracy"] > 0.8
+def test_every_step_is_compiled_which_changes_neither_the_weights_names_nor_values(compiled):
+    for setting in ("true", "false"):
+        cli(*SHORT, "trainer=cpu", f"compile={setting}", f"run_dir={setting}")
+    assert compiled == [{"mode": "reduce-overhead", "steps": 3}]
+    assert same_weights(weights("true"), weights("false"))
 
 
 @pytest.mark.parametrize(
