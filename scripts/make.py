@@ -21,6 +21,7 @@ VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if sys.platform == "win32" else "bin")
 PYTHON = str(BIN / "python")
 PYTORCH = "https://download.pytorch.org/whl"
+TORCH = re.compile(r'"(torch(?:vision)?>=[^"]+)"')  # Among the project's requirements.
 
 EVERY_COMMAND, DEV = "export,tune,web", "dev"
 TASKS = {  # The extras that each needs, and what Python then runs.
@@ -59,7 +60,7 @@ def install(extras: str) -> None:
             sys.exit(1)
     pip_install("--quiet", "pip>=25.1")  # Older ones work too, but unpack for minutes with no bar.
     if index := torch_index(sys.platform, bool(shutil.which("nvidia-smi")), pip_settings()):
-        install_torch(index, re.findall(r'"(torch(?:vision)?>=[^"]+)"', project))
+        install_torch(index, TORCH.findall(project))
     say(f"Installing cnnlab with the extras {extras}. The first time, this takes minutes.")
     if not pip_install("--editable", f".[{extras}]"):
         sys.exit("The set-up failed, for the reason that pip gives above.")

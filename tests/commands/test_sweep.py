@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hydra.core.config_store import ConfigStore
+from hydra.core.plugins import Plugins
 from making import cli, metrics, photo_folder, rows, shell, snapshot, start, wait_for
 from scipy import stats
 
@@ -149,3 +151,10 @@ def test_a_changed_source_or_linked_folder_gives_new_trials():
     assert "earlier" not in cli(*words)
     Path("store/a/0.jpg").rename("store/b/moved.jpg")
     assert "earlier" not in cli(*words)
+
+
+def test_a_launcher_that_is_not_installed_is_named(monkeypatch):
+    Plugins.instance()  # Each plugin stores its config when it is found.
+    monkeypatch.delitem(ConfigStore.instance().repo["hydra"]["launcher"], "joblib.yaml")
+    printed = cli("train", "-m", "seed=0,1", "hydra/launcher=joblib", status=1)
+    assert printed.endswith("the joblib extra: pip install hydra-joblib-launcher\n")

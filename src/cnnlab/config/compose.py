@@ -10,7 +10,7 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobRuntime
-from hydra.errors import HydraException
+from hydra.errors import HydraException, MissingConfigException
 from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -31,6 +31,11 @@ from cnnlab.errors import UserError, unknown
 
 PRIMARY = "train"  # Every command composes it, as a data set's file picks a model and the rest.
 _LEFT_TO_OTHERS = ("trainer.", "optimizer.", "scheduler.", "loss.", "logger.", "callbacks.")
+_EXTRA_OF_LAUNCHER = {
+    "joblib": "joblib",
+    "submitit_local": "submitit",
+    "submitit_slurm": "submitit",
+}
 
 
 def compose(request: Request) -> Node:
@@ -68,6 +73,7 @@ def hydra_session(request: Request) -> Iterator[list[str]]:
         try:
             yield overrides + search
         except (HydraException, OmegaConfBaseException) as error:
+            _name_missing_launcher(error)
             _name_mistyped_key(request, overrides, search)
             raise UserError(str(error).split("Config search path")[0].strip()) from error
 
@@ -139,6 +145,14 @@ def _outer_hydra_set_aside() -> Iterator[None]:
     finally:
         for each, state in zip(singletons(), states, strict=True):
             vars(each).update(state)
+
+
+def _name_missing_launcher(error: Exception) -> None:
+    missing = error.missing_cfg_file if isinstance(error, MissingConfigException) else None
+    if extra := _EXTRA_OF_LAUNCHER.get(str(missing).removeprefix("hydra/launcher/")):
+        raise UserError(
+            f"This launcher needs the {extra} extra: pip install hydra-{extra}-launcher"
+        ) from error
 
 
 def _name_mistyped_key(request: Request, overrides: list[str], search: list[str]) -> None:

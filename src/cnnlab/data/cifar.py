@@ -36,7 +36,7 @@ class Cifar10(ImageData):
         names = locate(self.location, markers, self.archives, None if self.path else self.mirrors)
         is_binary = names.name == self.binary_names
         if is_binary:
-            classes = names.read_text().split()
+            classes = names.read_text("utf-8").split()
         else:
             classes = list(_unpickle(names, self.key_prefix + "label_names")[0])
         sets = {}

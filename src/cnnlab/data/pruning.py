@@ -37,6 +37,6 @@ def prune(days: float = KEPT_DAYS) -> int:
             is_stale = time.time() - note.stat().st_mtime >= days * 86400
             if is_stale and not Path(os.fsdecode(note.read_bytes())).exists():
                 with FileLock(note.with_name("lock"), timeout=0):
-                    shutil.rmtree(note.parent)
-                pruned += 1
+                    shutil.rmtree(note.parent, ignore_errors=True)  # Windows keeps the open lock.
+                pruned += not note.exists()
     return pruned

@@ -83,6 +83,8 @@ class SortedFolder:
                 shutil.copyfileobj(source, target)
                 target.flush()
             except BaseException:
+                with suppress(OSError):  # Windows deletes no open file.
+                    target.close()
                 copy.unlink()
                 raise
         taken = photo.stat()

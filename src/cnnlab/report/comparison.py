@@ -66,7 +66,10 @@ def write_comparison(boards: list[Board], unfinished: dict[str, str], folder: Pa
 def _link(home: Path, run: Run) -> str:
     """To its report, or else its folder. Relative, so that a sweep can be moved whole."""
     target = run.folder.report if run.folder.report.exists() else run.folder.path
-    relative = Path(os.path.relpath(target.resolve(), home.resolve()))
+    target, home = target.resolve(), home.resolve()
+    if target.anchor != home.anchor:  # Another drive.
+        return target.as_uri()
+    relative = Path(os.path.relpath(target, home))
     return "./" + quote(os.fsencode(relative.as_posix()))
 
 

@@ -1,11 +1,11 @@
 """Ranking runs by validation accuracy, and telling a real lead from noise."""
 
 import json
-import os
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePath
 from statistics import mean, stdev
 from typing import Any
 
@@ -175,12 +175,18 @@ def read_run(name: str, folder: RunFolder) -> Run:
     return Run(name, folder, from_plain(TrainConfig, folder.read_config()), metrics, hits, groups)
 
 
+def short_names(paths: Sequence[PurePath]) -> list[str]:
+    """Without the parents that all share, which on two drives of Windows are none."""
+    shared = (up for up in paths[0].parents if all(up in path.parents for path in paths))
+    common = next(shared, None)
+    return [(path.relative_to(common) if common else path).as_posix() for path in paths]
+
+
 def rank_folders(folders: list[RunFolder]) -> tuple[list[Board], dict[str, str]]:
     """The leaderboards, and for each run that is on none, the reason."""
-    common = Path(os.path.commonpath([folder.path.parent for folder in folders]))
     runs, unranked = [], {}
-    for folder in folders:
-        name, status = folder.path.relative_to(common).as_posix(), folder.read_json("status.json")
+    for folder, name in zip(folders, short_names([each.path for each in folders]), strict=True):
+        status = folder.read_json("status.json")
         if folder.state != "finished":
             unranked[name] = ". ".join(filter(None, [folder.state, status.get("reason")]))
             continue

@@ -1,7 +1,7 @@
 """Running an app of ours. Import this module first: it says what to install if FastAPI is not."""
 
 import ipaddress
-import os
+import mimetypes
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,6 +32,9 @@ _GRACE = 3  # Seconds that open requests get after a signal.
 def new_app(page: str) -> FastAPI:
     """An app with the file `static/PAGE` at `/`, which answers a `UserError` with status 400."""
     app = FastAPI(openapi_url=None)  # FastAPI's own pages load their scripts from the network.
+    # Windows' registry may call these plain text, which a browser refuses to run or to apply.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
     app.mount("/static", StaticFiles(directory=_STATIC))
 
     @app.get("/", include_in_schema=False)
@@ -51,7 +54,7 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        reason = str(error.strerror).partition(" (while")[0]  # Python appends the address.
         raise UserError(
             f"Cannot listen on {host}, port {port}: {reason}. port=0 takes a free port."
         ) from error

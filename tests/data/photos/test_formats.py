@@ -139,7 +139,7 @@ def test_parquet_that_cannot_be_read_says_why(monkeypatch):
     with pytest.raises(UserError, match="git lfs pull"):
         read()
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(UserError, match=r'pip install "\.\[parquet\]"'):
+    with pytest.raises(UserError, match="pip install pyarrow"):
         read()
 
 

@@ -1,7 +1,7 @@
 """Training again with a review's sheet: the command, and running it for the page."""
 
 import itertools
-import shlex
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cnnlab import shell
 from cnnlab.runs.folder import RunFolder
 
 _COMPARED = "comparison"
@@ -41,7 +42,7 @@ class Commands:
 
 
 def spelled(words: list[str]) -> str:
-    return shlex.join(["cnnlab", *words])
+    return shell.join(["cnnlab", *words])
 
 
 @dataclass
@@ -89,7 +90,7 @@ class Retraining:
             self._process.wait()
 
     def describe(self) -> dict[str, Any]:
-        lines = self.log.read_text(errors="replace").splitlines() if self.log.exists() else []
+        lines = self.log.read_text("utf-8", "replace").splitlines() if self.log.exists() else []
         return {
             "state": self.state,
             "folder": str(self.folder),
@@ -110,7 +111,7 @@ class Retraining:
                 self.state = outcome if self.is_running else self.state
 
     def _succeeds(self, state: str, words: list[str]) -> bool:
-        with self._lock, self.log.open("a", errors="backslashreplace") as log:
+        with self._lock, self.log.open("a", encoding="utf-8", errors="backslashreplace") as log:
             if not self.is_running:
                 return False
             self.state = state
@@ -120,5 +121,6 @@ class Retraining:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                env=os.environ | {"PYTHONIOENCODING": "utf-8"},
             )
         return self._process.wait() == 0

@@ -89,7 +89,7 @@ def _open(file: Path) -> Any:
         from pyarrow import parquet
     except ImportError as error:
         raise UserError(
-            f'Reading {file.name} needs pyarrow. In the clone of cnnlab: pip install ".[parquet]"'
+            f"Reading {file.name} needs the parquet extra: pip install pyarrow"
         ) from error
     try:
         return parquet.ParquetFile(file)
