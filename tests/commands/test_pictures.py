@@ -193,3 +193,15 @@ def test_a_zeroed_cache_is_decoded_again(monkeypatch, photos):
         again = Photos(path="twice", size=16).splits
         assert np.array_equal(again.train.load(), pixels), file
         assert np.array_equal(again.train.groups, groups) and file.read_bytes() == whole
+
+
+def test_a_file_beside_each_photo_does_not_hide_a_broken_one():
+    birds = photo_folder("birds", {"owl": 15, "wren": 15})
+    for photo in list(birds.rglob("*.jpg")):
+        photo.with_suffix(".xml").write_text("<annotation/>")
+    (birds / "wren/9.jpg").write_text("<html>")
+    printed = cli("inspect", "data=photos", "data.path=birds", "data.size=16", "run_dir=seen")
+    assert [line for line in printed.splitlines() if line.startswith("Skipped")] == [
+        "Skipped 30 .xml files, such as owl/0.xml: not images",
+        "Skipped wren/9.jpg: not an image",
+    ]

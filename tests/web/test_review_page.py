@@ -96,7 +96,7 @@ def test_training_again_shows_failure_and_then_old_against_new(page, run, backbo
     weights = Path(backbone[1].removeprefix("model.weights="))
     config = run / "config.yaml"
     config.write_text(config.read_text().replace(str(weights), str(Path("tiny.pt").absolute())))
-    with serving(run) as (address, _):
+    with serving(run) as (address, process):
         page.goto(address)
         page.click("#show-training")
         page.click("#start")
@@ -128,3 +128,7 @@ def test_training_again_shows_failure_and_then_old_against_new(page, run, backbo
             page.goto(address + link)
             expect(page.locator("body")).to_contain_text(REVIEWED)
         assert len(links) == 2 and not refused
+        process.terminate()
+        printed = process.stdout.read()
+        assert printed.endswith("run-4\n") and "another round" in printed
+        assert "To train with them" not in printed

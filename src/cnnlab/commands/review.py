@@ -82,7 +82,9 @@ def _sum_up(session: "Session") -> None:
         return console.print("Nothing was decided.")
     counted = listing(f"{count:,} {outcome}" for outcome, count in tally.items())
     console.print(f"Photos: {counted}. The corrections are in {session.ledger.file}")
-    if tally.keys() - {"kept"}:
+    if retraining and retraining.has_learnt(session.ledger.file):
+        console.print(f"For another round: {retraining.next_round}")
+    elif tally.keys() - {"kept"}:
         commands, new = session.commands, session.commands.free_folder()
         console.print(f"To train with them: {spelled(commands.train(session.ledger.file, new))}")
         console.print(f"Then, for old against new: {spelled(commands.compare(new))}")

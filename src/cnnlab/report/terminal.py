@@ -1,5 +1,7 @@
 """What a run prints: the data that it found, the model, and the results."""
 
+from collections import defaultdict
+from pathlib import PurePosixPath
 from typing import Any
 
 from cnnlab.console import console, print_table
@@ -29,8 +31,22 @@ def print_data(data: DataSummary) -> None:
         print_table([TASKS[data.task].noun, *sides], rows)
     for note in data.notes + data.caveats:
         console.print(f"Note: {note}")
-    # A broken file matters more than the thousandth unlabelled one.
-    skipped = sorted(data.skipped, key=lambda entry: entry["reason"].startswith("no label"))
+    _print_skipped(data)
+
+
+def _print_skipped(data: DataSummary) -> None:
+    """A broken photo matters more than the thousandth unlabelled one, or each photo's .xml."""
+    no_images = defaultdict(list)
+    for entry in data.skipped:
+        if entry["reason"] == "not an image":
+            no_images[PurePosixPath(entry["file"]).suffix.lower()].append(entry["file"])
+    folded = set()
+    for suffix, files in no_images.items():
+        if suffix and len(files) > _MOST_ROWS:
+            folded.update(files)
+            console.print(f"Skipped {len(files):,} {suffix} files, such as {files[0]}: not images")
+    skipped = [entry for entry in data.skipped if entry["file"] not in folded]
+    skipped.sort(key=lambda entry: entry["reason"].startswith("no label"))
     for entry in skipped[:_MOST_ROWS]:
         console.print(f"Skipped {entry['file']}: {entry['reason']}")
     if len(skipped) > _MOST_ROWS:

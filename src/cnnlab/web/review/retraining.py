@@ -69,6 +69,17 @@ class Retraining:
         files = RunFolder(self.folder).report, self.folder / _COMPARED / "old_vs_new.html"
         return {file.name: file for file in files if file.exists()}
 
+    @property
+    def next_round(self) -> str:
+        return spelled(["review", str(self.folder)])
+
+    def has_learnt(self, sheet: Path) -> bool:
+        """Whether it finished, and nothing was decided since it began."""
+        copy = self.folder / sheet.name
+        return (
+            self.state == "finished" and copy.exists() and copy.read_bytes() == sheet.read_bytes()
+        )
+
     def start(self, sheet: Path) -> None:
         """The new run gets a copy of the sheet, so that later decisions do not change its data."""
         self.folder.mkdir()
@@ -98,7 +109,7 @@ class Retraining:
             "output": [line for line in lines if line.strip()][-_LINES_SHOWN:],
             "pages": list(self.pages),
             "changes": RunFolder(self.folder / _COMPARED).read_json("old_vs_new.json"),
-            "next": spelled(["review", str(self.folder)]),
+            "next": self.next_round,
         }
 
     def _run(self, steps: dict[str, list[str]]) -> None:
