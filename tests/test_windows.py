@@ -1,33 +1,12 @@
 """What differs on Windows, as far as it can be shown anywhere."""
 
 import mimetypes
-import sys
 from pathlib import PurePosixPath, PureWindowsPath
 
-import pytest
 from starlette.responses import FileResponse
 
-from cnnlab import shell
 from cnnlab.runs.leaderboard import short_names
 from cnnlab.web.server import new_app
-
-
-@pytest.mark.parametrize(
-    ("word", "quoted"),
-    [
-        (r"resume=C:\logs\birds", r"resume=C:\logs\birds"),
-        (r"resume=C:\Ann's logs", '"resume=C:\\Ann\'s logs"'),
-        ("data.path=[a,b]", '"data.path=[a,b]"'),
-        ("data.group=^(a|b)", '"data.group=^(a|b)"'),
-        ("output=to sort\\", r'"output=to sort\\"'),
-        ('positive=5" disk', r'"positive=5\" disk"'),
-    ],
-)
-def test_commands_are_quoted_for_windows(word, quoted, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(sys, "platform", "win32")
-        line = shell.join(["cnnlab", word])
-    assert line == f"cnnlab {quoted}"
 
 
 def test_runs_on_two_drives_get_names():

@@ -156,7 +156,8 @@ def test_an_ensemble_may_mix_input_sizes(photo_run, photos):
     )
     cli("evaluate", f"checkpoint=[small,{photo_run}]", "run_dir=out")
     assert metrics("out")["test"]["accuracy"] > 0.9
-    assert "match PyTorch" in cli("export", f"checkpoint=[small,{photo_run}]")
+    printed = cli("export", f"checkpoint=[small,{photo_run}]")
+    assert printed.startswith("Exporting") and "match PyTorch" in printed
 
 
 @pytest.mark.parametrize("model", NETWORKS)

@@ -46,6 +46,7 @@ def run(request: Request) -> None:
         engine = TorchEngine(checkpoints, config.trust, config.tta, on_cpu)
         # They come first, as they may be missing.
         photos = _photos(checkpoints, request.with_only(for_data), config) if config.int8 else None
+        console.print("Exporting, and checking the graph against PyTorch")
         model, gap = to_onnx(engine)
     with writing(output, config.overwrite):
         if photos:

@@ -1,5 +1,6 @@
 """Checkpoints at work, and what they say of themselves."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 
@@ -7,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cnnlab import shell
 from cnnlab.config.trainer import TrainerSettings
 from cnnlab.data.batches import eval_batch_size
 from cnnlab.data.rendering import Rendering
@@ -77,15 +77,15 @@ class TorchEngine:
         file = self._lacking[0].absolute()
         run = RunFolder(file.parent.parent)
         if file == run.last and run.state == "finished":
-            return f"last.ckpt never does. Give checkpoint={shell.quote(str(run.path))}"
+            return f"last.ckpt never does. Give checkpoint={shlex.quote(str(run.path))}"
         if file in (run.best, run.last) and run.last.exists():
             return (
                 "This adds it, and only scores a finished run again (add data.path=FOLDER if its"
-                f" photos have moved):\n  cnnlab train {shell.quote(f'resume={run.path}')}"
+                f" photos have moved):\n  cnnlab train {shlex.quote(f'resume={run.path}')}"
             )
         return (
             "Run cnnlab train resume=RUN on its run folder. Without that, this makes a new model"
-            f" that has it:\n  cnnlab train {shell.quote(f'finetune={file}')} data.path=FOLDER"
+            f" that has it:\n  cnnlab train {shlex.quote(f'finetune={file}')} data.path=FOLDER"
         )
 
 

@@ -1,8 +1,8 @@
 """Whole command lines about a run, to be pasted into a shell."""
 
+import shlex
 from pathlib import Path
 
-from cnnlab import shell
 from cnnlab.config.data import PhotoSettings
 from cnnlab.config.schema import TrainConfig
 from cnnlab.runs.command_line import command_line
@@ -21,7 +21,7 @@ def train_by_default(config: TrainConfig) -> str:
     own = {f"data.{k}": v for k, v in config.data.items() if usual.get(k, v) != v and k != "size"}
     own |= {"data_dir": config.data_dir} if config.data_dir else {}
     words = [f"data={config.choices['data']}", *map(_word, own.items())]
-    return shell.join(["cnnlab", "train", *words])
+    return shlex.join(["cnnlab", "train", *words])
 
 
 def _word(setting: tuple[str, object]) -> str:
@@ -36,7 +36,5 @@ def _word(setting: tuple[str, object]) -> str:
 def in_new_place(advice: Advice, old: str, new: str) -> Advice:
     """For a run whose folder has moved."""
     moved = {old: new, f"config={Path(old, 'config.yaml')}": f"config={Path(new, 'config.yaml')}"}
-    command = f"{advice['command'] or ''} "
-    for before, after in moved.items():
-        command = command.replace(f" {shell.quote(before)} ", f" {shell.quote(after)} ")
-    return Advice(finding=advice["finding"], command=command.strip() or None)
+    words = [moved.get(word, word) for word in shlex.split(advice["command"] or "")]
+    return Advice(finding=advice["finding"], command=shlex.join(words) or None)

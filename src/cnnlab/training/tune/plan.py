@@ -1,10 +1,10 @@
 """From a request to a checked search. Only opening a source checkpoint imports PyTorch."""
 
+import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cnnlab import shell
 from cnnlab.config.compose import compose
 from cnnlab.config.default_space import default_space
 from cnnlab.config.keys import all_settings, setting_for
@@ -40,7 +40,7 @@ class Plan:
         words = ["cnnlab", "train"]
         if self.fixed.config_dir:
             words += ["--config-dir", str(Path(self.fixed.config_dir).absolute())]
-        return shell.join([*words, *map(to_word, self.fixed.overrides + overrides_at(point))])
+        return shlex.join([*words, *map(to_word, self.fixed.overrides + overrides_at(point))])
 
 
 def plan_search(request: Request) -> Plan:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cnnlab import shell
 from cnnlab.runs.folder import RunFolder
 
 _COMPARED = "comparison"
@@ -42,7 +42,7 @@ class Commands:
 
 
 def spelled(words: list[str]) -> str:
-    return shell.join(["cnnlab", *words])
+    return shlex.join(["cnnlab", *words])
 
 
 @dataclass
