@@ -2,7 +2,7 @@ import sys
 
 import pytest
 import torch
-from making import ROOT, cli, metrics, rows, shell, weights
+from making import ROOT, cli, metrics, rows, shell
 
 from cnnlab.config.recipe import Recipe
 from cnnlab.data.augment import Augment
@@ -63,7 +63,9 @@ def test_a_model_of_photos_answers_alike_on_the_gpu_and_as_onnx(photos, backbone
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
-@pytest.mark.parametrize("words", ["", "model=speednet ++trainer.sync_batchnorm=true", "compile=true"])
+@pytest.mark.parametrize(
+    "words", ["", "model=speednet ++trainer.sync_batchnorm=true", "compile=true"]
+)
 def test_it_trains_on_two_gpus(words):
     cli("train", "trainer=ddp", "trainer.devices=2", *words.split(), "run_dir=run")
     assert metrics("run")["hardware"]["devices"] == 2

@@ -1,6 +1,7 @@
 """Training again with a review's sheet: the command, and running it for the page."""
 
 import itertools
+import os
 import shutil
 import subprocess
 import sys
@@ -68,6 +69,17 @@ class Retraining:
         files = RunFolder(self.folder).report, self.folder / _COMPARED / "old_vs_new.html"
         return {file.name: file for file in files if file.exists()}
 
+    @property
+    def next_round(self) -> str:
+        return spelled(["review", str(self.folder)])
+
+    def has_learnt(self, sheet: Path) -> bool:
+        """Whether it finished, and nothing was decided since it began."""
+        copy = self.folder / sheet.name
+        return (
+            self.state == "finished" and copy.exists() and copy.read_bytes() == sheet.read_bytes()
+        )
+
     def start(self, sheet: Path) -> None:
         """The new run gets a copy of the sheet, so that later decisions do not change its data."""
         self.folder.mkdir()
@@ -89,7 +101,7 @@ class Retraining:
             self._process.wait()
 
     def describe(self) -> dict[str, Any]:
-        lines = self.log.read_text(errors="replace").splitlines() if self.log.exists() else []
+        lines = self.log.read_text("utf-8", "replace").splitlines() if self.log.exists() else []
         return {
             "state": self.state,
             "folder": str(self.folder),
@@ -97,7 +109,7 @@ class Retraining:
             "output": [line for line in lines if line.strip()][-_LINES_SHOWN:],
             "pages": list(self.pages),
             "changes": RunFolder(self.folder / _COMPARED).read_json("old_vs_new.json"),
-            "next": spelled(["review", str(self.folder)]),
+            "next": self.next_round,
         }
 
     def _run(self, steps: dict[str, list[str]]) -> None:
@@ -110,7 +122,7 @@ class Retraining:
                 self.state = outcome if self.is_running else self.state
 
     def _succeeds(self, state: str, words: list[str]) -> bool:
-        with self._lock, self.log.open("a", errors="backslashreplace") as log:
+        with self._lock, self.log.open("a", encoding="utf-8", errors="backslashreplace") as log:
             if not self.is_running:
                 return False
             self.state = state
@@ -120,5 +132,6 @@ class Retraining:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                env=os.environ | {"PYTHONIOENCODING": "utf-8"},
             )
         return self._process.wait() == 0
