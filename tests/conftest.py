@@ -114,20 +114,3 @@ def page():
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         yield page
     assert not faults
-
-
-@pytest.fixture
-def kernels_run(monkeypatch):
-    """The names of the CPU kernels that have been called in this process."""
-    from cnnlab.models.kernels.norm import BatchNormalization
-    from cnnlab.models.kernels.pooling import PooledConvolution
-
-    called = set()
-    for kernel in (BatchNormalization, PooledConvolution):
-
-        def noting(*arguments, name=kernel.__name__, apply=kernel.apply):
-            called.add(name)
-            return apply(*arguments)
-
-        monkeypatch.setattr(kernel, "apply", noting)
-    return called

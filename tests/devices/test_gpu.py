@@ -8,6 +8,7 @@ from cnnlab.config.recipe import Recipe
 from cnnlab.data.augment import Augment
 from cnnlab.data.digits import Digits
 from cnnlab.models.classifier import Classifier
+from cnnlab.models.weights import cached_weights
 from cnnlab.training.callbacks.averaging import MovingAverage
 
 pytestmark = [
@@ -45,7 +46,7 @@ def test_cnn3block_on_cifar10_finds_the_gpu_by_itself(real_data, tmp_path):
 
 
 def test_the_default_backbone_learns_real_photos(real_data, tmp_path):
-    if not is_at_hand(DEFAULT_BACKBONE):
+    if not cached_weights("tf_efficientnetv2_b0.in1k"):
         pytest.skip("needs the default backbone's weights, which any run on photos fetches")
     cli("train", "data=photos", f"data.path={real_data}/weather/dataset2", "run_dir=run")
     assert_on_the_gpu(tmp_path / "run", 0.95)

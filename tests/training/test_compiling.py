@@ -38,6 +38,7 @@ def tools(monkeypatch, tmp_path):
 def compiled(monkeypatch, tools):
     """For each call of `torch.compile`, its mode and the steps that ran in its graphs."""
     calls, real = [], torch.compile
+    compiling._begin_anew.cache_clear()
 
     def without_inductor(function, *, mode, **options):
         calls.append(call := {"mode": mode, "steps": 0})

@@ -99,7 +99,7 @@ def test_two_processes_cannot_write_one_run():
 
 
 @pytest.mark.parametrize("devices", [1, 2])
-def test_a_run_large_enough_for_the_cpu_kernels_learns_and_resumes_exactly(devices, kernels_run):
+def test_a_run_large_enough_for_the_cpu_kernels_learns_and_resumes_exactly(devices):
     words = ["train", "model=cnn3block", "recipe=adam", f"batch_size={128 * devices}"]
     words += [
         "trainer=ddp",
@@ -112,4 +112,4 @@ def test_a_run_large_enough_for_the_cpu_kernels_learns_and_resumes_exactly(devic
     cli("train", "resume=run", "epochs=6")
     assert same_weights(weights("run"), weights("unbroken"))
     assert metrics("run")["history"][-1]["train_accuracy"] > 0.7
-    assert kernels_run or devices > 1  # Each of two ranks has the batch of the one, out of sight.
+    assert metrics("run")["hardware"]["kernels_used"] == ["batch_norm", "convolution"]

@@ -52,12 +52,9 @@ class Augment(AugmentSettings):
             # The classifier standardises later, so the noise is given in that unit.
             unit = images.std((1, 2, 3)) if self.standardize else ones
             images = effects.add_noise(images, self.noise * unit)
-        if self.start_scale < 1 and progress < 0.5:
-            images = torch.nn.functional.interpolate(
-                images,
-                [round(side * self.start_scale) for side in images.shape[2:]],
-                mode="bilinear",
-            )
+        if (scale := self.scales[min(len(self.scales) - 1, int(progress * len(self.scales)))]) < 1:
+            sides = [round(side * scale) for side in images.shape[2:]]
+            images = torch.nn.functional.interpolate(images, sides, mode="bilinear")
         return images
 
     def mix(self, images: Tensor) -> tuple[Tensor, Tensor | None]:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.modules import module as torch_module
 
 from cnnlab.models.kernel_choice import (
@@ -28,16 +29,17 @@ class BatchNorm2d(nn.BatchNorm2d):
     running_var: Tensor
     num_batches_tracked: Tensor
 
-    def forward(self, input: Tensor, rectify: bool = False) -> Tensor:
-        """With `rectify`, ReLU comes first."""
+    def forward(self, input: Tensor, rectify: bool = False, gelu: bool = False) -> Tensor:
+        """With `rectify`, ReLU comes first. With `gelu`, GELU follows."""
         is_usual = self.training and self.affine and self.track_running_stats
         if self.momentum is None or not (is_usual and layer_suits(input, self.weight, True)):
-            return super().forward(input.relu() if rectify else input)
+            output = super().forward(input.relu() if rectify else input)
+            return functional.gelu(output) if gelu else output
         from cnnlab.models.kernels.norm import BatchNormalization
 
         note_use("batch_norm")
         output, statistics = BatchNormalization.apply(
-            input, self.weight, self.bias, self.eps, rectify
+            input, self.weight, self.bias, self.eps, rectify, gelu
         )
         mean, variance = torch.from_numpy(statistics)
         self.running_mean.lerp_(mean, self.momentum)
@@ -47,7 +49,7 @@ class BatchNorm2d(nn.BatchNorm2d):
 
 
 class FusingSequential(nn.Sequential):
-    """Runs [3x3 convolution, 2x2 pooling, any ReLU and dropout], or [ReLU, norm], as one step."""
+    """Runs [convolution, pooling, any ReLU and dropout], [ReLU, norm] or [norm, GELU] as one."""
 
     def forward(self, input: Tensor) -> Tensor:
         if not kernels_are_allowed(input, self.training):
@@ -58,6 +60,8 @@ class FusingSequential(nn.Sequential):
                 input, layers = _pooled_convolution(input, layers)
             elif _begins(layers, nn.ReLU, BatchNorm2d):
                 input, layers = layers[1](input, rectify=True), layers[2:]
+            elif _begins(layers, BatchNorm2d, nn.GELU) and layers[1].approximate == "none":
+                input, layers = layers[0](input, gelu=True), layers[2:]
             else:
                 input, layers = layers[0](input), layers[1:]
         return input
@@ -71,10 +75,11 @@ def speed_up(network: nn.Module) -> nn.Module:
     return network
 
 
-def _begins(layers: list[nn.Module], *kinds: type) -> bool:
+def _begins(layers: list[nn.Module], *kinds: type[nn.Module]) -> bool:
     """Fusing would pass over a subclass's `forward`, and over any hook."""
     first = layers[: len(kinds)]
-    return tuple(map(type, first)) == kinds and not any(
+    is_alike = [type(layer).forward for layer in first] == [kind.forward for kind in kinds]
+    return is_alike and not any(
         getattr(layer, hooks) or getattr(torch_module, f"_global{hooks}")
         for layer in first
         for hooks in _HOOKS

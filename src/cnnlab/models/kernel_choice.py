@@ -19,9 +19,7 @@ _VALUES_THAT_REPAY_LOADING = 2**18  # In a layer's output. Small runs never impo
 _TILES_THAT_REPAY_WEIGHTS = 64  # For each thread, which has its own gradient of the weights.
 _LEAST_FILL = 0.35  # Of the 4x4 tiles, by the maps.
 # Only on Linux do Numba and PyTorch share one OpenMP, and only x86 has been timed.
-_IS_SUPPORTED = sys.platform == "linux" and torch.backends.cpu.get_cpu_capability().startswith(
-    "AVX"
-)
+IS_SUPPORTED = sys.platform == "linux" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 @dataclass
@@ -54,7 +52,7 @@ def working_dtype(inputs: Tensor) -> torch.dtype:
 
 
 def kernels_are_allowed(inputs: Tensor, is_training: bool) -> bool:
-    if not (_IS_SUPPORTED and is_eager_on_cpu(inputs)) or torch.jit.is_tracing():
+    if not (IS_SUPPORTED and is_eager_on_cpu(inputs)) or torch.jit.is_tracing():
         return False
     use, dtype = _current.get(), working_dtype(inputs)
     if use and use.setting == "off":

@@ -4,6 +4,7 @@ import os
 import shutil
 import sysconfig
 from collections.abc import Sequence
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -24,8 +25,9 @@ def compile_if_wanted(run: Run, classifier: Classifier, callbacks: Sequence[Call
     to_see = 0 if run.data.has_features else len(run.data.members(0, run.epochs)) * epochs_left
     if not should_compile(run.config.compile, run.hardware.device, to_see):
         return
-    # Dynamo compiles one function 8 times at most, and every trial of a sweep has this `forward`.
-    torch.compiler.reset()
+    config, count = run.config, len(run.data.splits.train)
+    work = classifier.blueprint, config.batch_size, count, config.freeze, run.hardware.precision
+    _begin_anew(repr([*work, run.data.augment.scales]))
     # Replaying a CUDA graph overwrites the gradients of the batch before.
     accumulates = run.config.trainer.extra.get("accumulate_grad_batches", 1) != 1 or any(
         isinstance(each, GradientAccumulationScheduler) for each in callbacks
@@ -34,6 +36,15 @@ def compile_if_wanted(run: Run, classifier: Classifier, callbacks: Sequence[Call
     classifier.compiled = torch.compile(
         classifier.forward, mode="default" if accumulates else "reduce-overhead", dynamic=False
     )
+
+
+@lru_cache(1)
+def _begin_anew(work: str) -> None:
+    """Unless the last run did the same work, as a sweep's trials of seeds or rates do.
+
+    Dynamo compiles one function 8 times at most, and every run has the same `forward`.
+    """
+    torch.compiler.reset()
 
 
 def should_compile(setting: bool | str, device: torch.device, images_to_see: int) -> bool:

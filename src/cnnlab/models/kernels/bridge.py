@@ -23,7 +23,13 @@ _CHECKS = "_checked" if numba.config.BOUNDSCHECK else ""  # type: ignore[attr-de
 _EDITION = f"{hashlib.sha256(_SOURCES).hexdigest()[:16]}_{LANES}{_CHECKS}"
 
 # A part of a kernel. Without NRT it cannot allocate, and it counts no references to its arrays.
-step: Any = numba.njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True)
+step: Any = numba.njit(
+    _nrt=False,
+    error_model="numpy",
+    fastmath={"contract"},
+    forceinline=True,
+    no_cpython_wrapper=True,
+)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:

@@ -1,13 +1,13 @@
-"""BatchNorm on a batch's own statistics, with or without a ReLU before it.
+"""BatchNorm on a batch's own statistics, with any ReLU before it or GELU after it.
 
 A few channels alone would not fill a vector, so the kernels take whole rows of pixels, and each
 channel's factor is repeated along a row:
 
     maps     (N * H, W * C)    r g b r g b r g b ...
-    factors  (4, W * C)        R G B R G B R G B ...
+    factors  (5, W * C)        R G B R G B R G B ...
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,8 +15,18 @@ from numba import float32, prange
 from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
-from cnnlab.models.kernels.bridge import by_pixel, empty_maps, kernel, require, to_fill
+from cnnlab.models.kernels.bridge import by_pixel, empty_maps, kernel, require, step, to_fill
+from cnnlab.models.kernels.gelu import gelu_slope, normal_share
 from cnnlab.models.kernels.vectors import narrow, widen
+
+# The rows of the factors. The last two carry the gradient of the statistics themselves.
+_CENTRE, _GAIN, _SHIFT, _TILT, _LEVEL = range(5)
+
+
+class _Pass(NamedTuple):
+    rectify: bool
+    gelu: bool
+    backward: bool
 
 
 class BatchNormalization(Function):
@@ -24,81 +34,116 @@ class BatchNormalization(Function):
 
     @staticmethod
     def forward(
-        ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, eps: float, rectify: bool
+        ctx: Any,
+        inputs: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        eps: float,
+        rectify: bool,
+        gelu: bool,
     ) -> tuple[Tensor, np.ndarray]:
         inputs = inputs.contiguous(memory_format=torch.channels_last)
         count, channels, height, width = inputs.shape
         require(weight, (channels,), torch.float32)
         require(bias, (channels,), torch.float32)
-        maps = by_pixel(inputs)
+        maps, kind = by_pixel(inputs), _Pass(rectify, gelu, False)
+        factors = np.zeros((5, channels), np.float32)
         # Measuring from near the mean keeps the variance from cancelling against it.
         sample = inputs[:, :, height // 2, width // 2].detach().float().numpy()
-        pivot = (sample.clip(min=0) if rectify else sample).mean(0)
-        offset, square = _means(maps, maps, pivot, rectify, False)
+        factors[_CENTRE] = (sample.clip(min=0) if rectify else sample).mean(0)
+        offset, square = _means(maps, maps, factors, kind)
         variance = (square - offset**2).clip(min=0)
-        ctx.mean, ctx.unit, ctx.rectify = pivot + offset, (variance + eps) ** -0.5, rectify
-        ctx.gain = weight.detach().numpy() * ctx.unit
+        ctx.factors, ctx.unit, ctx.kind = factors, (variance + eps) ** -0.5, kind
+        factors[_CENTRE] += offset
+        factors[_GAIN], factors[_SHIFT] = weight.detach().numpy() * ctx.unit, bias.detach().numpy()
         ctx.save_for_backward(inputs)
-        outputs = empty_maps(inputs.shape, inputs.dtype)
-        factors = _per_row([ctx.mean, ctx.gain, bias.detach().numpy(), ctx.gain], width)
-        _combine(_rows(maps), _rows(maps), factors, rectify, False, _rows(to_fill(outputs)))
         unbiased = variance / (1 - 1 / (count * height * width))
-        return outputs, np.array([ctx.mean, unbiased], np.float32)
+        statistics = np.array([factors[_CENTRE], unbiased], np.float32)
+        return _combined(inputs, maps, factors, kind), statistics
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor, _: None) -> tuple[Tensor | None, ...]:
-        (inputs,), gain, unit = ctx.saved_tensors, ctx.gain, ctx.unit
+        (inputs,), factors, unit = ctx.saved_tensors, ctx.factors, ctx.unit
         require(gradient, inputs.shape, inputs.dtype)
-        maps, slopes = by_pixel(inputs), by_pixel(gradient)
-        level, tilt = _means(maps, slopes, ctx.mean, ctx.rectify, True)
-        of_inputs = empty_maps(inputs.shape, inputs.dtype)
-        factors = _per_row([ctx.mean, -gain * tilt * unit**2, -gain * level, gain], maps.shape[2])
-        _combine(_rows(maps), _rows(slopes), factors, ctx.rectify, True, _rows(to_fill(of_inputs)))
-        sums = np.array([tilt * unit, level], np.float32) * (maps.size // len(gain))
-        return of_inputs, torch.from_numpy(sums[0]), torch.from_numpy(sums[1]), None, None
+        maps, slopes, kind = by_pixel(inputs), by_pixel(gradient), ctx.kind._replace(backward=True)
+        level, tilt = _means(maps, slopes, factors, kind)
+        factors[_TILT], factors[_LEVEL] = tilt * unit**2, level
+        sums = np.array([tilt * unit, level], np.float32) * (maps.size // len(unit))
+        return _combined(inputs, slopes, factors, kind), *torch.from_numpy(sums), None, None, None
 
 
 def _rows(maps: np.ndarray) -> np.ndarray:
     return maps.reshape(-1, maps.shape[2] * maps.shape[3])
 
 
-def _per_row(per_channel: list[np.ndarray], width: int) -> np.ndarray:
-    return np.tile(np.array(per_channel, np.float32), width)
-
-
-def _means(
-    maps: np.ndarray, slopes: np.ndarray, centre: np.ndarray, rectify: bool, backward: bool
-) -> np.ndarray:
+def _means(maps: np.ndarray, slopes: np.ndarray, factors: np.ndarray, kind: _Pass) -> np.ndarray:
     _, _, width, channels = maps.shape
     sums = np.zeros((torch.get_num_threads(), 2, width * channels), np.float32)
-    _sum(_rows(maps), _rows(slopes), _per_row([centre], width), rectify, backward, sums)
+    _sum(_rows(maps), _rows(slopes), np.tile(factors, width), *kind, sums)
     return sums.reshape(-1, 2, width, channels).sum((0, 2), np.float64) * channels / maps.size
 
 
+def _combined(inputs: Tensor, slopes: np.ndarray, factors: np.ndarray, kind: _Pass) -> Tensor:
+    result, along = empty_maps(inputs.shape, inputs.dtype), np.tile(factors, inputs.shape[3])
+    _combine(_rows(by_pixel(inputs)), _rows(slopes), along, *kind, _rows(to_fill(result)))
+    return result
+
+
 @kernel
-def _sum(maps: Any, slopes: Any, centre: Any, rectify: bool, backward: bool, sums: Any) -> None:
+def _sum(
+    maps: Any, slopes: Any, factors: Any, rectify: bool, gelu: bool, backward: bool, sums: Any
+) -> None:
     """Of a term, and of that term times the centred value. Forward, the term is that value."""
     shares = len(sums)
     for share in prange(shares):
         for row in range(len(maps) * share // shares, len(maps) * (share + 1) // shares):
-            for i in range(maps.shape[1]):
-                value = widen(maps[row, i])
-                centred = (float32(0) if rectify & (value <= 0) else value) - centre[0, i]
-                term = widen(slopes[row, i]) if backward else centred
-                sums[share, 0, i] += term
-                sums[share, 1, i] += term * centred
+            if gelu and backward:  # With constants, each loop is compiled without its branches.
+                _sum_row(maps[row], slopes[row], factors, rectify, True, True, sums[share])
+            else:
+                _sum_row(maps[row], slopes[row], factors, rectify, False, backward, sums[share])
 
 
 @kernel
-def _combine(maps: Any, slopes: Any, factors: Any, rectify: bool, backward: bool, out: Any) -> None:
-    """`factors` are the centre, the centred value's factor, a constant, and the slope's factor."""
+def _combine(
+    maps: Any, slopes: Any, factors: Any, rectify: bool, gelu: bool, backward: bool, out: Any
+) -> None:
     for row in prange(len(maps)):
-        for i in range(maps.shape[1]):
-            value = widen(maps[row, i])
-            is_cut = rectify & (value <= 0)
-            centred = (float32(0) if is_cut else value) - factors[0, i]
-            result = centred * factors[1, i] + factors[2, i]
-            if backward:
-                result = float32(0) if is_cut else result + widen(slopes[row, i]) * factors[3, i]
-            out[row, i] = narrow(result, out)
+        if gelu and backward:
+            _combine_row(maps[row], slopes[row], factors, rectify, True, True, out[row])
+        elif gelu:
+            _combine_row(maps[row], slopes[row], factors, rectify, True, False, out[row])
+        else:
+            _combine_row(maps[row], slopes[row], factors, rectify, False, backward, out[row])
+
+
+@step
+def _sum_row(
+    maps: Any, slopes: Any, factors: Any, rectify: bool, gelu: bool, backward: bool, sums: Any
+) -> None:
+    for i in range(len(maps)):
+        value = widen(maps[i])
+        centred = (float32(0) if rectify & (value <= 0) else value) - factors[_CENTRE, i]
+        term = widen(slopes[i]) if backward else centred
+        if gelu:
+            term *= gelu_slope(centred * factors[_GAIN, i] + factors[_SHIFT, i])
+        sums[0, i] += term
+        sums[1, i] += term * centred
+
+
+@step
+def _combine_row(
+    maps: Any, slopes: Any, factors: Any, rectify: bool, gelu: bool, backward: bool, out: Any
+) -> None:
+    for i in range(len(maps)):
+        value = widen(maps[i])
+        is_cut = rectify & (value <= 0)
+        centred = (float32(0) if is_cut else value) - factors[_CENTRE, i]
+        result = centred * factors[_GAIN, i] + factors[_SHIFT, i]
+        if backward:
+            slope = widen(slopes[i]) * gelu_slope(result) if gelu else widen(slopes[i])
+            slope -= centred * factors[_TILT, i] + factors[_LEVEL, i]
+            result = float32(0) if is_cut else slope * factors[_GAIN, i]
+        elif gelu:
+            result *= normal_share(result)
+        out[i] = narrow(result, out)

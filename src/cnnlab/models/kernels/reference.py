@@ -1,5 +1,7 @@
 """What each kernel computes, in NumPy. Maps are (N, H, W, C), and weights (K, 3, 3, C)."""
 
+import math
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -49,7 +51,8 @@ def pool(maps: np.ndarray, rectify: bool) -> tuple[np.ndarray, np.ndarray]:
 
 
 def normalize(
-    maps: np.ndarray, weight: np.ndarray, bias: np.ndarray, eps: float, rectify: bool
+    maps: np.ndarray, weight: np.ndarray, bias: np.ndarray, eps: float, rectify: bool, gelu: bool
 ) -> np.ndarray:
     maps = maps.clip(min=0) if rectify else maps
-    return (maps - maps.mean((0, 1, 2))) / np.sqrt(maps.var((0, 1, 2)) + eps) * weight + bias
+    maps = (maps - maps.mean((0, 1, 2))) / np.sqrt(maps.var((0, 1, 2)) + eps) * weight + bias
+    return maps * (1 + np.vectorize(math.erf)(maps / math.sqrt(2))) / 2 if gelu else maps
