@@ -23,8 +23,7 @@ def test_a_run_records_the_setting_and_the_kernels_that_ran(setting, used):
     assert metrics("run")["test"]["accuracy"] > 0.9
 
 
-def test_numba_loads_only_for_a_large_step_and_leaves_the_thread_count_alone(monkeypatch):
-    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+def test_numba_loads_only_for_a_large_step():
     program = """
 import sys, torch
 from cnnlab.models.tutorial import cnn3block
@@ -33,10 +32,10 @@ large, images = cnn3block((32, 32, 3), 10), torch.rand(16, 3, 32, 32)
 large.eval()(images)
 print("numba" in sys.modules)
 large.train()(images)
-print("numba" in sys.modules, torch.get_num_threads())
+print("numba" in sys.modules)
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert printed.split() == ["False", "True", "1"]
+    assert printed.split() == ["False", "True"]
 
 
 def test_a_damaged_cache_of_kernels_changes_no_result(monkeypatch, tmp_path):
@@ -76,3 +75,18 @@ def test_with_avx2s_vectors_they_are_right_and_stay_inside_their_arrays(monkeypa
     tests = [ROOT / "tests/models/test_kernels.py", "-k", "any_shape", "-pno:cacheprovider"]
     done = subprocess.run([sys.executable, "-m", "pytest", *tests], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_later_process_compiles_nothing_and_does_every_share_on_fewer_threads(monkeypatch):
+    program = """
+import torch
+from cnnlab.models.fused import BatchNorm2d
+torch.set_num_threads(4)
+print(BatchNorm2d(4)(torch.arange(2.0**18).view(64, 4, 32, 32)).double().square().mean().item())
+"""
+    first = subprocess.check_output([sys.executable, "-c", program], text=True)
+    monkeypatch.setenv("OMP_THREAD_LIMIT", "1")
+    monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")
+    later = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "data loaded" in later and "data saved" not in later
+    assert later.endswith(first) and float(first) == pytest.approx(1, abs=1e-3)

@@ -38,7 +38,9 @@ def results(network, inputs, bf16=False):
     network, inputs = copy.deepcopy(network), inputs.detach().requires_grad_(inputs.requires_grad)
     with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
         output = network(inputs)
-    output.backward(torch.arange(output.numel()).view(output.shape).sin().bfloat16().to(output.dtype))
+    output.backward(
+        torch.arange(output.numel()).view(output.shape).sin().bfloat16().to(output.dtype)
+    )
     gradients = [t.grad for t in (inputs, *network.parameters()) if t.requires_grad]
     return [output, *gradients, *network.buffers()]
 
@@ -100,7 +102,7 @@ def test_the_references_say_what_the_convolution_computes(padding, rectify):
     pooled = Convolution.apply(inputs, weight, bias, padding, True, rectify, 0)
     largest, corners = reference.pool(expected, rectify)
     np.testing.assert_allclose(pixels(pooled), largest, atol=2e-4)
-    np.testing.assert_array_equal(pooled.grad_fn.corners, corners)
+    np.testing.assert_array_equal(pooled.grad_fn.plan.corners, corners)
 
 
 @pytest.mark.parametrize("around", [(False, False), (True, False), (False, True)])

@@ -68,7 +68,7 @@ def test_a_network_compiles_to_one_graph(network):
 
 def test_every_step_is_compiled_which_changes_neither_the_weights_names_nor_values(compiled):
     for setting in ("true", "false"):
-        cli(*SHORT, "trainer=cpu", f"compile={setting}", f"run_dir={setting}")
+        cli(*SHORT, "trainer=cpu", "kernels=off", f"compile={setting}", f"run_dir={setting}")
     assert compiled == [{"mode": "reduce-overhead", "steps": 3}]
     assert same_weights(weights("true"), weights("false"))
 

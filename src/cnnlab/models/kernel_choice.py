@@ -18,8 +18,12 @@ from cnnlab.models.layers import is_eager_on_cpu
 _VALUES_THAT_REPAY_LOADING = 2**18  # In a layer's output. Small runs never import Numba.
 _TILES_THAT_REPAY_WEIGHTS = 64  # For each thread, which has its own gradient of the weights.
 _LEAST_FILL = 0.35  # Of the 4x4 tiles, by the maps.
-# Only on Linux do Numba and PyTorch share one OpenMP, and only x86 has been timed.
-IS_SUPPORTED = sys.platform == "linux" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+# Only Linux on x86 has been run and timed.
+IS_SUPPORTED = (
+    sys.platform == "linux"
+    and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    and torch.backends.openmp.is_available()
+)
 
 
 @dataclass

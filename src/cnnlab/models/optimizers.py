@@ -1,5 +1,6 @@
 """Fused optimisers for a recipe, and Muon for convolutions, which torch's own does not take."""
 
+import inspect
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -33,7 +34,7 @@ class Muon(torch.optim.AdamW):
                     if group["muon"] and weight.grad is not None:
                         self._update(weight, weight.grad, group)
                         weight.grad = None  # AdamW passes over a weight with no gradient.
-        super().step()
+            inspect.unwrap(torch.optim.AdamW.step)(self)  # Its wrapper would run the hooks again.
         return loss
 
     def _update(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:

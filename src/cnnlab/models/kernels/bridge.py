@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from pickle import UnpicklingError
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -13,51 +14,55 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cnnlab.models.kernels.threads import START, on_threads
 from cnnlab.models.kernels.vectors import LANES
-
-# Any other pool of threads would fight PyTorch's, which keep spinning between operators.
-numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
 
 _SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
 _CHECKS = "_checked" if numba.config.BOUNDSCHECK else ""  # type: ignore[attr-defined]
 _EDITION = f"{hashlib.sha256(_SOURCES).hexdigest()[:16]}_{LANES}{_CHECKS}"
 
-# A part of a kernel. Without NRT it cannot allocate, and it counts no references to its arrays.
-step: Any = numba.njit(
-    _nrt=False,
-    error_model="numpy",
-    fastmath={"contract"},
-    forceinline=True,
-    no_cpython_wrapper=True,
-)
+# Without NRT a function cannot allocate, and it counts no references to its arrays.
+_OPTIONS: Any = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
+_INNER: Any = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+step: Any = numba.njit(inline="always", **_INNER)  # A part of a kernel.
+_body: Any = None  # Each kernel's copy of `_launch` has its own.
+
+
+def _launch(start: int, shares: int, *arguments: Any) -> None:
+    on_threads(start, _body, shares, arguments)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """Compile on first use, and keep the result on disk until any file of this package changes."""
-    # Numba names its cache after the function, and watches only the function's own file.
-    function.__qualname__ += f"_{_EDITION}"
-    compiled: Any = numba.njit(parallel=True)(function)
+    """Of `function(share, shares, ...)`, make `run(shares, ...)`, which does each on a thread.
+
+    It is compiled on first use, and kept on disk until any file of this package changes.
+    """
+    # Numba would not cache a closure. It names the cache after the function, and watches one file.
+    launch = FunctionType(_launch.__code__, globals() | {"_body": numba.njit(**_INNER)(function)})
+    launch.__qualname__ = f"{function.__name__}_{_EDITION}"
+    compiled: Any = numba.njit(**_OPTIONS)(launch)
     with suppress(RuntimeError):  # Nowhere to write.
         compiled.enable_caching()
 
     @wraps(function)
     def run(*arguments: Any) -> None:
         nonlocal compiled
-        threads = torch.get_num_threads()
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-        if torch.get_num_threads() != threads:  # Numba's start overwrites OpenMP's setting.
-            torch.set_num_threads(threads)
         try:
-            compiled(*arguments)
+            compiled(START, *arguments)
         except (OSError, EOFError, UnpicklingError):  # A full or damaged cache must not end a run.
             try:
                 compiled.recompile()  # Empties the cache's index, so that it is written anew.
-                compiled(*arguments)
+                compiled(START, *arguments)
             except OSError:
-                compiled = numba.njit(parallel=True)(function)
-                compiled(*arguments)
+                compiled = numba.njit(**_OPTIONS)(launch)
+                compiled(START, *arguments)
 
     return run
+
+
+@step
+def part(count: int, share: int, shares: int) -> range:
+    return range(count * share // shares, count * (share + 1) // shares)
 
 
 def require(tensor: Tensor, shape: Sequence[int], dtype: torch.dtype) -> None:

@@ -24,6 +24,7 @@ class _Plan(NamedTuple):
     dropped: np.uint32  # The share of the pooled values that dropout takes, of 2**32.
     scale: np.float32  # Of those that it leaves.
     seed: int
+    corners: np.ndarray  # Of each pooled value.
 
 
 class _Gradients(NamedTuple):
@@ -66,15 +67,15 @@ class Convolution(Function):
             seed,
         )
         tiles, starts = _tiles(count, height * shrink, width * shrink, torch.get_num_threads())
-        plan = _Plan(tiles, starts, _block(channels, filters), padding, *pooling)
         outputs = empty_maps((count, filters, height, width), inputs.dtype)
         corners = np.empty((count * is_pooled, height, width, filters), np.uint8)
+        plan = _Plan(tiles, starts, _block(channels, filters), padding, *pooling, corners)
         offsets = np.zeros(_panels(filters) * PANEL, np.float32)
         if bias is not None:
             offsets[:filters] = bias.detach()
         weights, room = _as_planes(weight.permute(1, 2, 3, 0)), _room(plan, channels, filters)
-        winograd.forward(maps, weights, offsets, plan, *room, to_fill(outputs), corners)
-        ctx.plan, ctx.corners, ctx.outputs = plan, corners, (outputs.shape, outputs.dtype)
+        winograd.forward(len(starts) - 1, plan, room, maps, weights, offsets, to_fill(outputs))
+        ctx.plan, ctx.outputs = plan, (outputs.shape, outputs.dtype)
         ctx.save_for_backward(inputs, weight)
         return outputs
 
@@ -94,12 +95,10 @@ class Convolution(Function):
         )
         weights = _as_planes(weight.permute(0, 2, 3, 1)) if wants_inputs else scratch(0, 0, 0, 0)
         room = _room(plan, channels, filters)
-        winograd.backward(
-            by_pixel(inputs), weights, by_pixel(gradient), ctx.corners, plan, *room, sums
-        )
+        winograd.backward(threads, plan, room, by_pixel(inputs), weights, by_pixel(gradient), sums)
         of_weight = torch.zeros(channels, 3, 3, filters, dtype=torch.float32)
         if wants_weight:
-            winograd.add_planes_to_weights(sums.weight, of_weight.numpy())
+            winograd.add_planes_to_weights(threads, sums.weight, of_weight.numpy())
         return (
             of_inputs if wants_inputs else None,
             of_weight.permute(3, 0, 1, 2) if wants_weight else None,
@@ -126,11 +125,12 @@ def _panels(channels: int) -> int:
 
 def _as_planes(weight: Tensor) -> np.ndarray:
     planes = scratch(_panels(weight.shape[3]), 36, len(weight) | 1, PANEL)
-    winograd.weights_to_planes(weight.detach().contiguous().numpy(), planes)
+    winograd.weights_to_planes(
+        torch.get_num_threads(), weight.detach().contiguous().numpy(), planes
+    )
     return planes
 
 
-def _room(plan: _Plan, channels: int, filters: int) -> list[np.ndarray]:
+def _room(plan: _Plan, *widths: int) -> tuple[np.ndarray, ...]:
     """Each thread's planes of inputs and of outputs."""
-    threads = len(plan.starts) - 1
-    return [scratch(threads, _panels(width), 36, ROOM, PANEL) for width in (channels, filters)]
+    return tuple(scratch(len(plan.starts) - 1, _panels(each), 36, ROOM, PANEL) for each in widths)

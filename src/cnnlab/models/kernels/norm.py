@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numba import float32, prange
+from numba import float32
 from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
-from cnnlab.models.kernels.bridge import by_pixel, empty_maps, kernel, require, step, to_fill
+from cnnlab.models.kernels.bridge import by_pixel, empty_maps, kernel, part, require, step, to_fill
 from cnnlab.models.kernels.gelu import gelu_slope, normal_share
 from cnnlab.models.kernels.vectors import narrow, widen
 
@@ -80,35 +80,36 @@ def _rows(maps: np.ndarray) -> np.ndarray:
 def _means(maps: np.ndarray, slopes: np.ndarray, factors: np.ndarray, kind: _Pass) -> np.ndarray:
     _, _, width, channels = maps.shape
     sums = np.zeros((torch.get_num_threads(), 2, width * channels), np.float32)
-    _sum(_rows(maps), _rows(slopes), np.tile(factors, width), *kind, sums)
+    _sum(len(sums), _rows(maps), _rows(slopes), np.tile(factors, width), kind, sums)
     return sums.reshape(-1, 2, width, channels).sum((0, 2), np.float64) * channels / maps.size
 
 
 def _combined(inputs: Tensor, slopes: np.ndarray, factors: np.ndarray, kind: _Pass) -> Tensor:
     result, along = empty_maps(inputs.shape, inputs.dtype), np.tile(factors, inputs.shape[3])
-    _combine(_rows(by_pixel(inputs)), _rows(slopes), along, *kind, _rows(to_fill(result)))
+    maps, out = _rows(by_pixel(inputs)), _rows(to_fill(result))
+    _combine(torch.get_num_threads(), maps, _rows(slopes), along, kind, out)
     return result
 
 
 @kernel
 def _sum(
-    maps: Any, slopes: Any, factors: Any, rectify: bool, gelu: bool, backward: bool, sums: Any
+    share: int, shares: int, maps: Any, slopes: Any, factors: Any, kind: Any, sums: Any
 ) -> None:
     """Of a term, and of that term times the centred value. Forward, the term is that value."""
-    shares = len(sums)
-    for share in prange(shares):
-        for row in range(len(maps) * share // shares, len(maps) * (share + 1) // shares):
-            if gelu and backward:  # With constants, each loop is compiled without its branches.
-                _sum_row(maps[row], slopes[row], factors, rectify, True, True, sums[share])
-            else:
-                _sum_row(maps[row], slopes[row], factors, rectify, False, backward, sums[share])
+    rectify, gelu, backward = kind
+    for row in part(len(maps), share, shares):
+        if gelu and backward:  # With constants, each loop is compiled without its branches.
+            _sum_row(maps[row], slopes[row], factors, rectify, True, True, sums[share])
+        else:
+            _sum_row(maps[row], slopes[row], factors, rectify, False, backward, sums[share])
 
 
 @kernel
 def _combine(
-    maps: Any, slopes: Any, factors: Any, rectify: bool, gelu: bool, backward: bool, out: Any
+    share: int, shares: int, maps: Any, slopes: Any, factors: Any, kind: Any, out: Any
 ) -> None:
-    for row in prange(len(maps)):
+    rectify, gelu, backward = kind
+    for row in part(len(maps), share, shares):
         if gelu and backward:
             _combine_row(maps[row], slopes[row], factors, rectify, True, True, out[row])
         elif gelu:

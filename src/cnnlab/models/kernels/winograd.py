@@ -15,81 +15,67 @@ The backward pass runs the same steps in reverse, with each matrix transposed.
 
 from typing import Any
 
-from numba import int64, prange
-
 from cnnlab.models.kernels import pooling, tiles
-from cnnlab.models.kernels.bridge import kernel, step
+from cnnlab.models.kernels.bridge import kernel, part, step
 from cnnlab.models.kernels.product import multiply, multiply_transposed
 from cnnlab.models.kernels.vectors import prefetch
 
 
 @kernel
-def weights_to_planes(weight: Any, planes: Any) -> None:
+def weights_to_planes(share: int, shares: int, weight: Any, planes: Any) -> None:
     """From (rows, 3, 3, columns)."""
-    for row in prange(len(weight)):
-        tiles.read_weights(weight, int64(row), 0, 0, planes, int64(row))
+    for row in part(len(weight), share, shares):
+        tiles.read_weights(weight, row, 0, 0, planes, row)
 
 
 @kernel
-def add_planes_to_weights(shares: Any, weight: Any) -> None:
-    """`shares` has planes for each thread."""
-    for row in prange(len(weight)):
-        for share in range(len(shares)):
-            tiles.add_to_weights(weight, int64(row), 0, 0, shares[share], int64(row))
+def add_planes_to_weights(share: int, shares: int, sums: Any, weight: Any) -> None:
+    """`sums` has planes from each thread."""
+    for row in part(len(weight), share, shares):
+        for thread in range(len(sums)):
+            tiles.add_to_weights(weight, row, 0, 0, sums[thread], row)
 
 
 @kernel
 def forward(
-    inputs: Any, weights: Any, bias: Any, plan: Any, ins: Any, outs: Any, outputs: Any, corners: Any
+    share: int, _: int, plan: Any, room: Any, inputs: Any, weights: Any, bias: Any, outputs: Any
 ) -> None:
-    for share in prange(len(ins)):
-        end = plan.starts[share + 1]
-        for first in range(plan.starts[share], end, plan.block):
-            block = plan.tiles[first : min(end, first + plan.block)]
-            _read_inputs(inputs, plan, block, ins[share])
-            for plane in range(36):
-                _look_ahead(inputs, plan, first, plane)
-                _look_ahead(outputs, plan, first, plane)
-                multiply(plane, ins[share], weights, outs[share], len(block), inputs.shape[3])
-            _write_outputs(outputs, corners, bias, plan, block, outs[share])
+    start, end = plan.starts[share], plan.starts[share + 1]
+    ins, outs = room[0][share], room[1][share]
+    for first in range(start, end, plan.block):
+        block = plan.tiles[first : min(end, first + plan.block)]
+        _read_inputs(inputs, plan, block, ins)
+        for plane in range(36):
+            _look_ahead(inputs, plan, first, plane)
+            _look_ahead(outputs, plan, first, plane)
+            multiply(plane, ins, weights, outs, len(block), inputs.shape[3])
+        _write_outputs(outputs, bias, plan, block, outs)
 
 
 @kernel
 def backward(
-    inputs: Any,
-    weights: Any,
-    gradient: Any,
-    corners: Any,
-    plan: Any,
-    ins: Any,
-    outs: Any,
-    sums: Any,
+    share: int, _: int, plan: Any, room: Any, inputs: Any, weights: Any, gradient: Any, sums: Any
 ) -> None:
     """Here the rows of `weights` are filters. Of the `sums`, an empty one is not wanted."""
     channels, filters = inputs.shape[3], gradient.shape[3]
-    for share in prange(len(ins)):
-        start, end, own_ins, own_outs = (
-            plan.starts[share],
-            plan.starts[share + 1],
-            ins[share],
-            outs[share],
-        )
-        for first in range(start, end, plan.block):
-            block = plan.tiles[first : min(end, first + plan.block)]
-            _read_gradient(gradient, corners, sums.bias[share], plan, block, own_outs)
-            _read_inputs(inputs, plan, block, own_ins)
-            for plane in range(36):
-                _look_ahead(inputs, plan, first, plane)
-                _look_ahead(gradient, plan, first, plane)
-                _look_ahead(corners, plan, first, plane)
-                _look_ahead(sums.inputs, plan, first, plane)
-                if sums.weight.size:
-                    total, adds = sums.weight[share], first > start
-                    multiply_transposed(plane, own_ins, own_outs, total, len(block), channels, adds)
-                if sums.inputs.size:
-                    multiply(plane, own_outs, weights, own_ins, len(block), filters)
+    start, end = plan.starts[share], plan.starts[share + 1]
+    ins, outs = room[0][share], room[1][share]
+    for first in range(start, end, plan.block):
+        block = plan.tiles[first : min(end, first + plan.block)]
+        _read_gradient(gradient, sums.bias[share], plan, block, outs)
+        _read_inputs(inputs, plan, block, ins)
+        for plane in range(36):
+            _look_ahead(inputs, plan, first, plane)
+            _look_ahead(gradient, plan, first, plane)
+            _look_ahead(plan.corners, plan, first, plane)
+            _look_ahead(sums.inputs, plan, first, plane)
+            if sums.weight.size:
+                total, adds = sums.weight[share], first > start
+                multiply_transposed(plane, ins, outs, total, len(block), channels, adds)
             if sums.inputs.size:
-                _add_to_inputs(sums.inputs, plan, block, own_ins)
+                multiply(plane, outs, weights, ins, len(block), filters)
+        if sums.inputs.size:
+            _add_to_inputs(sums.inputs, plan, block, ins)
 
 
 @step
@@ -108,25 +94,23 @@ def _read_inputs(inputs: Any, plan: Any, block: Any, planes: Any) -> None:
 
 
 @step
-def _write_outputs(
-    outputs: Any, corners: Any, bias: Any, plan: Any, block: Any, planes: Any
-) -> None:
+def _write_outputs(outputs: Any, bias: Any, plan: Any, block: Any, planes: Any) -> None:
     for row, (n, y, x) in enumerate(block):
         if plan.is_pooled:
             after = plan.floor, plan.dropped, plan.scale, plan.seed
-            pooling.write_pooled(outputs, n, y // 2, x // 2, planes, row, bias, corners, *after)
+            pooling.write_pooled(
+                outputs, n, y // 2, x // 2, planes, row, bias, plan.corners, *after
+            )
         else:
             tiles.write_outputs(outputs, n, y, x, planes, row, bias)
 
 
 @step
-def _read_gradient(
-    gradient: Any, corners: Any, of_bias: Any, plan: Any, block: Any, planes: Any
-) -> None:
+def _read_gradient(gradient: Any, of_bias: Any, plan: Any, block: Any, planes: Any) -> None:
     for row, (n, y, x) in enumerate(block):
         if plan.is_pooled:
             pooling.read_pooled_gradient(
-                gradient, n, y // 2, x // 2, planes, row, of_bias, corners, plan.scale
+                gradient, n, y // 2, x // 2, planes, row, of_bias, plan.corners, plan.scale
             )
         else:
             tiles.read_gradient(gradient, n, y, x, planes, row, of_bias)
