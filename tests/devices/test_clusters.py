@@ -45,7 +45,7 @@ class Signal(Callback):
 def test_a_task_finds_its_place_without_ntasks_per_node(monkeypatch):
     for name, value in STEP.items():
         monkeypatch.setenv(name, value)
-    assert slurm.own_task() == slurm.Task(5, 7, 1, 2, "node03", 18456)
+    assert slurm.own_task() == slurm.Task(5, 7, 1, 2, STEP["SLURM_STEP_NODELIST"], 18456)
 
 
 @pytest.mark.parametrize("has_terminal", [True, False])

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from cnnlab.models import kernel_choice
 from cnnlab.models.classifier import Classifier
-from cnnlab.models.fused import BatchNorm2d, Conv2d, FusingSequential
+from cnnlab.models.fused import BatchNorm2d, Conv2d, FixedGELU, FusingSequential
 from cnnlab.models.kernel_choice import kernels
 from cnnlab.models.layers import Dropout, MaxPool
 
@@ -111,6 +111,14 @@ def test_the_reference_says_what_batch_norm_computes(around):
     output, _ = BatchNormalization.apply(inputs, weight, bias, 1e-3, *around)
     expected = reference.normalize(pixels(inputs), weight.numpy(), bias.numpy(), 1e-3, *around)
     np.testing.assert_allclose(pixels(output), expected, rtol=1e-5, atol=1e-5)
+
+
+def test_gelu_alone_is_pytorchs_far_into_both_tails():
+    maps = torch.linspace(-12, 12, 9600).view(4, 24, 10, 10)
+    with kernels("auto") as use:
+        torch.testing.assert_close(FixedGELU()(maps), functional.gelu(maps), rtol=0, atol=1e-5)
+    assert use.used == {"gelu"}
+    assert FixedGELU()(maps.requires_grad_()).requires_grad
 
 
 def test_an_entry_refuses_a_wrong_shape_dtype_or_layout():

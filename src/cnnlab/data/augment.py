@@ -53,8 +53,8 @@ class Augment(AugmentSettings):
             unit = images.std((1, 2, 3)) if self.standardize else ones
             images = effects.add_noise(images, self.noise * unit)
         if (scale := self.scales[min(len(self.scales) - 1, int(progress * len(self.scales)))]) < 1:
-            sides = [round(side * scale) for side in images.shape[2:]]
-            images = torch.nn.functional.interpolate(images, sides, mode="bilinear")
+            size = [round(side * scale) for side in images.shape[2:]]
+            images = torch.nn.functional.interpolate(images, size, mode="bilinear")
         return images
 
     def mix(self, images: Tensor) -> tuple[Tensor, Tensor | None]:

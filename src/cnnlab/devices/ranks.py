@@ -32,8 +32,10 @@ class RankDied(UserError):
 def adopt_outside_launcher() -> bool:
     """Whether this process is one of several, whose SLURM variables then become torchrun's."""
     if "LOCAL_RANK" not in os.environ and (task := slurm.own_task()):
+        from lightning.fabric.plugins.environments import SLURMEnvironment
+
         _describe_rank(task.rank, task.ranks, task.local_rank, task.on_this_node)
-        os.environ.setdefault("MASTER_ADDR", task.first_host)
+        os.environ.setdefault("MASTER_ADDR", SLURMEnvironment.resolve_root_node_address(task.hosts))
         os.environ.setdefault("MASTER_PORT", str(task.port))
     return _is_one_of_many()
 

@@ -34,10 +34,10 @@ def launcher_has_sigterm() -> bool:
     return callable(handler) and handler is not _interrupt
 
 
-def sigterm_restorer() -> Callable[..., None]:
+def sigterm_restorer() -> Callable[[], None]:
     """A function that puts back the handler that SIGTERM has now."""
     handler = signal.getsignal(signal.SIGTERM)
-    return lambda *_: _handle(signal.SIGTERM, handler)
+    return lambda: _handle(signal.SIGTERM, handler)
 
 
 def _handle(number: int, handler: Any) -> None:

@@ -14,7 +14,7 @@ class Task:
     ranks: int
     local_rank: int
     on_this_node: int
-    first_host: str
+    hosts: str  # Such as gpu[03-05].
     port: int
 
 
@@ -23,14 +23,12 @@ def own_task() -> Task | None:
     ranks = int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
     if ranks == 1 or _is_in_interactive_shell():
         return None
-    from lightning.fabric.plugins.environments import SLURMEnvironment
-
     return Task(
         rank=int(os.environ["SLURM_PROCID"]),
         ranks=ranks,
         local_rank=int(os.environ["SLURM_LOCALID"]),
         on_this_node=_tasks_by_node()[int(os.environ["SLURM_NODEID"])],
-        first_host=SLURMEnvironment.resolve_root_node_address(os.environ["SLURM_STEP_NODELIST"]),
+        hosts=os.environ["SLURM_STEP_NODELIST"],
         port=15000 + int(os.environ["SLURM_JOB_ID"]) % 10000,
     )
 

@@ -9,6 +9,7 @@ from cnnlab.models.kernel_choice import (
     convolution_suits,
     kernels_are_allowed,
     layer_suits,
+    maps_suit,
     note_use,
     working_dtype,
 )
@@ -46,6 +47,18 @@ class BatchNorm2d(nn.BatchNorm2d):
         self.running_var.lerp_(variance, self.momentum)
         self.num_batches_tracked.add_(1)
         return output
+
+
+class FixedGELU(nn.GELU):
+    """For maps that need no gradient."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.requires_grad or not maps_suit(input, input.shape[1], self.training):
+            return super().forward(input)
+        from cnnlab.models.kernels.norm import gelu_alone
+
+        note_use("gelu")
+        return gelu_alone(input)
 
 
 class FusingSequential(nn.Sequential):

@@ -67,13 +67,16 @@ def kernels_are_allowed(inputs: Tensor, is_training: bool) -> bool:
     return bool(use) and dtype == torch.float32
 
 
-def layer_suits(inputs: Tensor, weight: Tensor, is_training: bool) -> bool:
+def maps_suit(inputs: Tensor, output_channels: int, is_training: bool) -> bool:
     return (
         kernels_are_allowed(inputs, is_training)
         and inputs.ndim == 4
-        and inputs.numel() // inputs.shape[1] * len(weight) >= _VALUES_THAT_REPAY_LOADING
-        and weight.dtype == torch.float32
+        and inputs.numel() // inputs.shape[1] * output_channels >= _VALUES_THAT_REPAY_LOADING
     )
+
+
+def layer_suits(inputs: Tensor, weight: Tensor, is_training: bool) -> bool:
+    return maps_suit(inputs, len(weight), is_training) and weight.dtype == torch.float32
 
 
 def convolution_suits(inputs: Tensor, conv: nn.Conv2d, is_pooled: bool) -> bool:

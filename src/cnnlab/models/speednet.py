@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cnnlab.errors import check_number
-from cnnlab.models.fused import BatchNorm2d, Conv2d, FusingSequential
+from cnnlab.models.fused import BatchNorm2d, Conv2d, FixedGELU, FusingSequential
 from cnnlab.models.layers import Head, MaxPool
 
 
@@ -68,7 +68,7 @@ class SpeedNet(nn.Sequential):
         if isinstance(width, int):
             widths = [width, 2 * width, 4 * width]
         layers: OrderedDict[str, nn.Module] = OrderedDict(
-            whiten=Whitening(image_shape[2]), act=nn.GELU()
+            whiten=Whitening(image_shape[2]), act=FixedGELU()
         )
         before, side = 8 * image_shape[2], min(image_shape[:2]) - 1
         for number, filters in enumerate(widths, 1):

@@ -20,6 +20,7 @@ from cnnlab.training.callbacks.checkpoints import Checkpoints
 from cnnlab.training.callbacks.confusion import ConfusionLog
 from cnnlab.training.callbacks.history import History
 from cnnlab.training.callbacks.progress import Progress
+from cnnlab.training.callbacks.sigterm import KeepSigterm
 from cnnlab.training.callbacks.statistics import QuickStatistics
 from cnnlab.training.callbacks.stop import Stop
 from cnnlab.training.compiling import compile_if_wanted
@@ -66,7 +67,8 @@ def run_test_hooks(
     run: Run, trainer: Trainer, classifier: Classifier, evaluation: Evaluation
 ) -> None:
     """Run Lightning's test loop on the chosen model, if a callback or subclass waits for it."""
-    in_callbacks = (is_overridden(h, c) for c in trainer.callbacks for h in _TEST_HOOKS)  # type: ignore[attr-defined]
+    others = [each for each in trainer.callbacks if not isinstance(each, KeepSigterm)]  # type: ignore[attr-defined]
+    in_callbacks = (is_overridden(hook, each) for each in others for hook in _TEST_HOOKS)
     is_awaited = any(in_callbacks) or is_overridden("test_step", classifier, Classifier)
     if is_awaited and len(run.data.splits.test):
         (best,) = evaluation.ensemble.members

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import LambdaCallback, ProgressBar
+from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import (
@@ -25,9 +25,9 @@ from cnnlab.config.targets import build_nested, in_run_dir
 from cnnlab.config.trainer import TrainerSettings
 from cnnlab.devices.hardware import Placement
 from cnnlab.devices.ranks import local_devices
-from cnnlab.devices.signals import sigterm_restorer
 from cnnlab.errors import UserError, unknown
 from cnnlab.training.callbacks.checkpoints import AtomicCheckpointIO
+from cnnlab.training.callbacks.sigterm import KeepSigterm
 from cnnlab.training.state import Run
 from cnnlab.training.sync_batchnorm import SyncInPlace
 
@@ -76,11 +76,6 @@ def build_trainer(
         plugins.append(MixedPrecision(hardware.precision, hardware.device.type))  # type: ignore[arg-type]
     if theirs.pop("sync_batchnorm", False):
         plugins.append(SyncInPlace())
-    # Lightning puts in its own handler of SIGTERM, which exits with 0.
-    restore = sigterm_restorer()
-    signals = LambdaCallback(
-        on_train_start=restore, on_validation_start=restore, on_test_start=restore
-    )
     arguments: dict[str, Any] = {
         "max_epochs": run.epochs,
         "num_nodes": ranks // len(devices),
@@ -98,7 +93,7 @@ def build_trainer(
         "accelerator": hardware.device.type,
         "devices": devices if hardware.device.type == "cuda" else len(devices),
         "plugins": [environment, *plugins, *as_list(theirs.get("plugins"))],
-        "callbacks": [signals, *callbacks],
+        "callbacks": [KeepSigterm(), *callbacks],
         **limits,
     }
     known = list(inspect.signature(Trainer).parameters)

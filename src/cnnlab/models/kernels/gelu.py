@@ -18,7 +18,7 @@ def _curve(above: list[float], below: list[float]) -> Any:
     upper, lower = tuple(np.array(above, np.float32)), tuple(np.array(below, np.float32))
 
     @step
-    def curve(value: float) -> float:
+    def curve(value: Any) -> Any:
         value = min(max(value, -_FLAT), _FLAT)
         square = value * value
         return float32(0.5) + value * _polynomial(upper, square) / _polynomial(lower, square)

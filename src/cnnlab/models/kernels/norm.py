@@ -73,6 +73,13 @@ class BatchNormalization(Function):
         return _combined(inputs, slopes, factors, kind), *torch.from_numpy(sums), None, None, None
 
 
+def gelu_alone(inputs: Tensor) -> Tensor:
+    """With no gradient, as after a fixed layer."""
+    factors = np.zeros((5, inputs.shape[1]), np.float32)
+    factors[_GAIN] = 1
+    return _combined(inputs, by_pixel(inputs), factors, _Pass(False, True, False))
+
+
 def _rows(maps: np.ndarray) -> np.ndarray:
     return maps.reshape(-1, maps.shape[2] * maps.shape[3])
 
