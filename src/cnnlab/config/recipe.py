@@ -22,7 +22,6 @@ class Recipe(Settings):
     adam_ratio: float = setting(
         0.25, "with Muon, the head, biases and norms use AdamW at this share of lr", number()
     )
-    head_ratio: float = setting(1, "multiplies the head's rate", number())
     renormalize: bool = setting(
         False, "with Muon, holds filters at a fixed norm in place of decay", check_flag
     )
@@ -40,6 +39,7 @@ class Recipe(Settings):
     warmup: float = setting(
         0, "share of the steps in which the rate rises; 0.3 for one_cycle unless given", _BELOW_ONE
     )
+    hold: float = setting(0, "share of the later steps before the rate begins to fall", _BELOW_ONE)
     step_epochs: int = setting(10, "epochs between the steps of step", number(least=1, whole=True))
     step_factor: float = setting(0.1, "each of them multiplies the rate by this", number(most=1))
     label_smoothing: float = setting(0, "in the training loss only", _BELOW_ONE)
@@ -57,7 +57,8 @@ class Recipe(Settings):
         rising = (self.warmup or (0.3 if self.schedule == "one_cycle" else 0)) * steps
         if step + 1 < rising:
             return (step + 1) / rising
-        done = min(1, max(0, step - rising) / (steps - rising))
+        level = rising + self.hold * (steps - rising)
+        done = min(1, max(0, step - level) / (steps - level))
         if self.schedule in ("cosine", "one_cycle"):
             return (1 + math.cos(math.pi * done)) / 2
         if self.schedule == "step":

@@ -111,7 +111,6 @@ def _groups(
             muon = recipe.optimizer == "muon" and weight.ndim > 1 and not is_head
             lr = peak_lr * recipe.layer_decay**bands_below_head
             lr *= recipe.adam_ratio if recipe.optimizer == "muon" and not muon else 1
-            lr *= recipe.head_ratio if is_head else 1
             grouped[lr, recipe.weight_decay if weight.ndim > 1 else 0, muon].append(weight)
     for weight in others:
         lr = peak_lr * (recipe.adam_ratio if recipe.optimizer == "muon" else 1)
