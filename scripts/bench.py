@@ -15,6 +15,16 @@ from cnnlab.data.folders import default_data_dir
 
 PEERS = Path(__file__).resolve().parent / "peers"
 CNNLAB = [sys.executable, "-m", "cnnlab"]
+AVX2 = {  # What holds each library, and the peers' too, to the instructions of most laptops.
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma,+avx,+f16c,+bmi,+bmi2,+sse4.2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
 Timing = tuple[float, str]  # Seconds, and a remark.
 
 
@@ -24,7 +34,7 @@ class Bench:
         self.autogluon_python, self.seconds = options.autogluon, options.seconds
         self.photos = options.photos or data_dir / "weather" / "dataset2"
         self.data_words = options.data
-        self.last_run = scratch
+        self.last_run, self.seed = scratch, options.seed
 
     def timed(self, *command: object) -> Timing:
         """A whole command's time with a cold cnnlab cache, and the last line that it printed."""
@@ -42,6 +52,10 @@ class Bench:
         where = [f"data_dir={self.data_dir}", f"run_dir={self.last_run}"]
         seconds, _ = self.timed(*CNNLAB, "train", *words, *where)
         return seconds, self.accuracy()
+
+    def seeded(self, *words: str) -> Timing:
+        seconds, accuracy = self.ours(*words, f"seed={self.seed}")
+        return seconds, f"{accuracy}, seed {self.seed}"
 
     def accuracy(self) -> str:
         """On every test photo, as the peers are scored."""
@@ -123,6 +137,13 @@ class Bench:
                 "plain PyTorch": lambda: self.peer_epoch("torch_cnn3block.py", "plain"),
                 "stock Lightning": lambda: self.peer_epoch("torch_cnn3block.py", "lightning"),
             },
+            "cifar": {
+                "K": lambda: self.peer_epoch("keras_cnn3block.py"),
+                "epoch": self.our_epoch,
+                "cifar10_85": lambda: self.seeded("experiment=cifar10_85"),
+                "cnn3block": lambda: self.seeded("data=cifar10", "model=cnn3block"),
+                "cifar10_94": lambda: self.seeded("experiment=cifar10_94"),
+            },
             "photos": {
                 "cnnlab": lambda: self.ours(*photos),
                 "fastai": lambda: self.peer_on_photos("fastai_photos.py"),
@@ -152,13 +173,29 @@ class Bench:
         }
 
 
+def hold(
+    contest: str, entrants: dict[str, Callable[[], Timing]], rounds: int, bench: Bench
+) -> None:
+    times: dict[str, list[float]] = {name: [] for name in entrants}
+    for _ in range(rounds):
+        for name, run in entrants.items():
+            seconds, remark = run()
+            times[name].append(seconds)
+            print(f"  {name:22}{seconds:7.1f} s  {remark}", flush=True)
+        bench.seed += 1
+    print(f"{contest}: median of {rounds}")
+    first = median(next(iter(times.values())))
+    for name, seconds in times.items():
+        print(f"  {name:22}{median(seconds):7.1f} s {median(seconds) / first:6.2f}x", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "contests",
         nargs="*",
         default=["epoch", "photos", "weather", "predict"],
-        help="epoch, photos, weather and predict, the default; budget; gpu-warm; gpu-cold",
+        help="epoch, photos, weather and predict, the default; cifar; budget; gpu-warm; gpu-cold",
     )
     parser.add_argument("--peers", default=sys.executable, help="a Python that has the bench extra")
     parser.add_argument("--autogluon", help="a Python that has autogluon.multimodal")
@@ -166,23 +203,17 @@ def main() -> None:
     parser.add_argument("--data", nargs="*", default=[], help="words such as data.label_column=")
     parser.add_argument("--seconds", type=int, default=300, help="for each entrant of budget")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", nargs="*", help="the entrants to run, by name")
+    parser.add_argument("--seed", type=int, default=100, help="of the first round of cifar")
+    parser.add_argument("--avx2", action="store_true", help="imitate a CPU that has only AVX2")
     options = parser.parse_args()
+    os.environ.update(AVX2 if options.avx2 else {})
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options, Path(default_data_dir()), Path(scratch))
         for contest in options.contests:
             entrants = bench.contests()[contest]
-            rounds = [
-                {name: run() for name, run in entrants.items()} for _ in range(options.rounds)
-            ]
-            times = {name: [timings[name][0] for timings in rounds] for name in entrants}
-            medians = {name: median(seconds) for name, seconds in times.items()}
-            print(f"\n{contest}: median of {options.rounds}")
-            for name, seconds in medians.items():
-                print(
-                    f"  {name:22}{seconds:7.1f} s {seconds / medians['cnnlab']:6.2f}x "
-                    f" ({min(times[name]):.1f} to {max(times[name]):.1f}) {rounds[-1][name][1]}",
-                    flush=True,
-                )
+            chosen = {name: entrants[name] for name in options.only or entrants}
+            hold(contest, chosen, options.rounds, bench)
         print("\n", bench.metrics()["hardware"], bench.metrics()["versions"])
         listed = subprocess.check_output([options.peers, "-m", "pip", "freeze"], text=True).split()
         print(
