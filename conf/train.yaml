@@ -14,6 +14,7 @@ defaults:
   - scheduler: null
   - model: cnn3block
   - data: digits
+  - optional tuned: ${data}_${model}_${recipe}  # Figures for just this combination.
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

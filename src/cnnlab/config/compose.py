@@ -54,6 +54,7 @@ def resolved(composed: DictConfig, choices: Mapping[str, Any], request: Request)
     made = {group: name for group, name in choices.items() if not group.startswith("hydra/")}
     for group, name in made.items():
         _refuse_hidden_file(f"{group}/{name}.yaml", request)
+    made.pop("tuned", None)  # It follows from the others.
     return in_our_spelling(plain) | {"run_dir": run_dir, "choices": made}
 
 

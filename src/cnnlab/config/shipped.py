@@ -25,7 +25,7 @@ def shipped_nodes(group: str) -> dict[str, Node]:
 def default_choices() -> dict[str, str | None]:
     entries = read_node(shipped_conf() / "train.yaml")["defaults"]
     pairs = (pair for entry in entries if isinstance(entry, dict) for pair in entry.items())
-    return {group: choice for group, choice in pairs if not group.startswith("override ")}
+    return {k: choice for k, choice in pairs if not k.startswith(("override ", "optional "))}
 
 
 def default_node(group: str) -> Node:
