@@ -30,12 +30,12 @@ install-dev:
 
 # The peers live apart: once TensorFlow is installed, TensorBoard imports it and slows every run.
 .venv-bench/ready: pyproject.toml
-	$(PYTHON) -m venv .venv-bench
+	$(BIN)/python -m venv .venv-bench
 	.venv-bench/bin/pip install ".[bench]"
 	touch $@
 
-# AutoGluon needs an older PyTorch and torchmetrics than cnnlab does.
+# AutoGluon needs an older Python, PyTorch and torchmetrics than cnnlab: give AUTOGLUON=python3.13.
 .venv-autogluon/ready:
-	$(PYTHON) -m venv .venv-autogluon
+	$(AUTOGLUON) -m venv .venv-autogluon
 	.venv-autogluon/bin/pip install autogluon.multimodal==1.6.3 torch==2.10.0 torchvision==0.25.0
 	touch $@

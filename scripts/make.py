@@ -54,10 +54,12 @@ def is_installed(extras: str) -> bool:
 def install(extras: str) -> None:
     project = PROJECT.read_text(encoding="utf-8")
     if not shutil.which("pip", path=BIN):
-        check_python(project)
+        python = find_python()
         say(f"Making {VENV}")
-        if subprocess.call([sys.executable, "-m", "venv", VENV]):
+        if subprocess.call([*python, "-m", "venv", VENV]):
             sys.exit(1)
+    elif version_of([PYTHON]) < wanted_version():
+        sys.exit(f"{VENV} was made with a Python that is now too old. Delete it, and try again.")
     pip_install("--quiet", "pip>=25.1")  # Older ones work too, but unpack for minutes with no bar.
     if index := torch_index(sys.platform, bool(shutil.which("nvidia-smi")), pip_settings()):
         install_torch(index, TORCH.findall(project))
@@ -68,15 +70,25 @@ def install(extras: str) -> None:
     say("Set up.")
 
 
-def check_python(project: str) -> None:
-    [bounds] = re.findall(r'requires-python = ">=([\d.]+),<([\d.]+)"', project)
-    least, beyond = (tuple(map(int, bound.split("."))) for bound in bounds)
-    if not least <= sys.version_info[:3] < beyond:
-        newest = f"{beyond[0]}.{beyond[1] - 1}"
-        sys.exit(
-            f"cnnlab needs Python {bounds[0]} to {newest}, and this is {sys.version.split()[0]}."
-            f" Name another, as in `make train PYTHON=python{newest}` or `py -{newest}` on Windows."
-        )
+def wanted_version() -> tuple[int, ...]:
+    """The newest that all the libraries are built for: onnxruntime has no build for later ones."""
+    return tuple(map(int, (ROOT / ".python-version").read_text().split(".")))
+
+
+def find_python() -> list[str]:
+    name = ".".join(map(str, wanted_version()))
+    for command in ([sys.executable], [f"python{name}"], ["py", f"-{name}"]):
+        if shutil.which(command[0]) and version_of(command) == wanted_version():
+            return command
+    sys.exit(
+        f"The set-up needs Python {name}, and finds no python{name} on the PATH. Install it, or see"
+        " docs/install.md for what works on a later one."
+    )
+
+
+def version_of(command: list[str]) -> tuple[int, ...]:
+    printed = subprocess.run([*command, "--version"], capture_output=True, text=True).stdout
+    return tuple(map(int, re.findall(r"\d+", printed)[:2]))
 
 
 def torch_index(platform: str, has_nvidia: bool, settings: str) -> str | None:

@@ -19,7 +19,6 @@ build-backend = "backend"
 backend-path = ["."]
 
 [project]
-requires-python = ">=3.11.4,<3.14"
 dependencies = ["torch>=2.11", "torchvision>=0.26"]
 """
 BACKEND = """
@@ -68,6 +67,7 @@ def make(server):
     for folder in ("scripts", "src"):
         Path(folder).mkdir()
     Path("src/train.py").write_text(TRAIN)
+    Path(".python-version").write_text("{}.{}\n".format(*sys.version_info))
     shutil.copy(ROOT / "scripts/make.py", "scripts")
     own = {k: v for k, v in os.environ.items() if not k.startswith(("PIP_", "PYTHON", "TORCH_"))}
     own |= {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": f"{address}/usual"}
@@ -103,14 +103,16 @@ def test_without_that_index_it_says_so_and_a_failed_set_up_is_tried_again(make, 
 
 
 def test_an_unfit_python_is_refused_before_anything_is_made(make):
-    Path("pyproject.toml").write_text(PROJECT.replace(">=3.11.4,<3.14", ">=3.8,<3.10"))
-    assert "needs Python 3.8 to 3.9, and this is" in make("train", status=1)
+    Path(".python-version").write_text("3.99\n")
+    assert "needs Python 3.99, and finds no python3.99" in make("train", status=1)
     assert not Path(".venv").exists()
+    subprocess.check_call([sys.executable, "-m", "venv", ".venv"])
+    assert "too old. Delete it" in make("train", status=1)
 
 
 def test_it_reads_the_real_project():
     project = (ROOT / "pyproject.toml").read_text()
-    MAKE["check_python"](project)
+    assert 'requires-python = ">={}.{}"'.format(*MAKE["wanted_version"]()) in project
     assert [each.split(">=")[0] for each in MAKE["TORCH"].findall(project)] == [
         "torch",
         "torchvision",

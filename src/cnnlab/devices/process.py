@@ -1,9 +1,11 @@
 """Settings of the whole process: for good in the command line, and for a while from Python."""
 
+import atexit
 import ctypes
 import gc
 import os
 import platform
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,9 +23,16 @@ def starting_up() -> Iterator[None]:
         yield
         if is_first:
             gc.freeze()
+            atexit.register(_thaw_for_triton)
     finally:
         gc.enable()
     keep_freed_memory()
+
+
+def _thaw_for_triton() -> None:
+    """PyTorch imports it, and at exit its bindings print each object that was not collected."""
+    if "triton" in sys.modules:
+        gc.unfreeze()
 
 
 def keep_freed_memory() -> None:
