@@ -75,7 +75,7 @@ def int8(sets):
             answers.append([a.predicted for a in cnnlab.load(file).predict(each.files(each.test))])
             hits = [a == row["label"] for a, row in zip(answers[-1], each.test, strict=True)]
             cells.append(f"{statistics.mean(hits):.2%} {file.stat().st_size / 1e6:.1f}")
-        same = statistics.mean(map(str.__eq__, *answers))
+        same = statistics.mean(map(str.__eq__, *answers, strict=True))
         print(each.name, len(each.test), *cells, f"{same:.1%}", sep="; ", flush=True)
 
 
@@ -156,7 +156,7 @@ def folder(sets):
     base = {"torchvision": [sys.executable, PEERS / "plain_predict.py", inbox, best]}
     printed = race(base | predictions(sets[0], inbox), 3)
     ours = [line.split()[1] for line in printed["float"].splitlines()[1:1001]]
-    same = sum(map(str.__eq__, ours, printed["torchvision"].splitlines()))
+    same = sum(map(str.__eq__, ours, printed["torchvision"].splitlines(), strict=True))
     print(f"The loop and the float file agree on {same} answers.")
 
 

@@ -45,7 +45,7 @@ with tempfile.TemporaryDirectory() as scratch:
         process.send_signal(how)
         status = process.wait()
         subprocess.run([*TRAIN, f"resume={run}"], stdout=subprocess.DEVNULL, check=True)
-        is_same = all(map(torch.equal, weights(run), weights(unbroken)))
+        is_same = all(map(torch.equal, weights(run), weights(unbroken), strict=True))
         identical += is_same
         print(
             f"{how.name} at {moment:.1f} s, exit {status}:"

@@ -1,6 +1,7 @@
 """What a user might write, for tests to name by `_target_`."""
 
 import warnings
+from typing import TYPE_CHECKING
 
 import torch
 from lightning.pytorch import Callback
@@ -8,6 +9,9 @@ from lightning.pytorch.loggers import Logger
 from torch import nn
 
 from cnnlab.models.classifier import Classifier
+
+if TYPE_CHECKING:
+    from cnnlab.models.layers import Shape
 
 calls = []
 
@@ -22,7 +26,7 @@ class Small(nn.Sequential):
 class OwnBackbone(nn.Module):
     scale = 1
 
-    def __init__(self, image_shape, class_count):
+    def __init__(self, image_shape: Shape, class_count):
         super().__init__()
         self.backbone = nn.Conv2d(image_shape[2], 16, 3)
         self.head = nn.Linear(16, class_count)

@@ -20,7 +20,7 @@ Checkpoints = str | Path | Sequence[str | Path]
 Settings = str | Mapping[str, Any]
 
 
-def train(*settings: Settings, config_dir: str | Path | None = None, **more: Any) -> "RunResult":
+def train(*settings: Settings, config_dir: str | Path | None = None, **more: Any) -> RunResult:
     """Train a model as `cnnlab train` does, and return its `folder` and `metrics`.
 
     The keys are the command line's: as keywords, in dicts whose keys are dotted or nested, or as
@@ -43,7 +43,7 @@ def train(*settings: Settings, config_dir: str | Path | None = None, **more: Any
 
 def evaluate(
     checkpoint: Checkpoints, *settings: Settings, config_dir: str | Path | None = None, **more: Any
-) -> "RunResult":
+) -> RunResult:
     """Score a checkpoint as `cnnlab evaluate` does. It takes settings as `train` does."""
     with _restoring_process_state():
         from cnnlab.evaluation import run
@@ -62,7 +62,7 @@ def load(
     trust: Collection[str] = (),
     min_confidence: float | None = None,
     unknown: bool = False,
-) -> "Predictor":
+) -> Predictor:
     """Open a run, `.ckpt` file or `.onnx` file for prediction. Several runs make an ensemble."""
     with quiet_decoders():  # It also drops the filters that imports add.
         from cnnlab.config.trainer import TrainerSettings
@@ -113,9 +113,7 @@ def _take_objects(settings: Sequence[Settings], key: str, kind: type) -> list[An
     return objects
 
 
-def _request(
-    command: str, settings: Sequence[Settings], config_dir: str | Path | None
-) -> "Request":
+def _request(command: str, settings: Sequence[Settings], config_dir: str | Path | None) -> Request:
     from cnnlab.config.overrides import from_values, from_word
     from cnnlab.config.request import Request
     from cnnlab.config.schema import CONFIGS

@@ -54,7 +54,7 @@ def main(argv: list[str] | None = None, conf: Path | None = None) -> None:
         _exit(f"Error: {error.strerror or error}{where}", error, 1)
 
 
-def parse(argv: list[str], conf: Path) -> "Request | Config":
+def parse(argv: list[str], conf: Path) -> Request | Config:
     started, name = time.perf_counter(), _command_in(argv)
     keys = keys_of(name)
     if len(argv) == 3 and argv[1] in ("--help", "-h") and argv[2] in keys_of_kind("group"):

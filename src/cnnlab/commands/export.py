@@ -61,7 +61,7 @@ def run(request: Request) -> None:
         console.print(warning)
 
 
-def _photos(checkpoints: list["Checkpoint"], request: Request, config: ExportConfig) -> "Photos":
+def _photos(checkpoints: list[Checkpoint], request: Request, config: ExportConfig) -> Photos:
     first = checkpoints[0]
     if not first.record.config:
         raise UserError(f"int8 needs the training images, and {first.path} does not record them.")
@@ -75,7 +75,7 @@ def _photos(checkpoints: list["Checkpoint"], request: Request, config: ExportCon
     return photos_for_int8(as_trained, checkpoints)
 
 
-def _quantize(model: "ModelProto", card: "Card", photos: "Photos") -> bytes:
+def _quantize(model: ModelProto, card: Card, photos: Photos) -> bytes:
     from cnnlab.inference.int8.choosing import quantize
 
     console.print(f"Calibrating on {len(photos.calibration)} training images")

@@ -72,7 +72,7 @@ def _open_browser(address: str) -> None:
     threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
 
-def _sum_up(session: "Session") -> None:
+def _sum_up(session: Session) -> None:
     if (retraining := session.retraining) and retraining.state != "finished":
         retraining.stop()
         console.print(f"Training again and comparing did not finish: see {retraining.log}")

@@ -47,7 +47,7 @@ def _print_trial(plan: Plan, trial: Trial) -> None:
     console.print(f"Trial {trial.number}: {' '.join(overrides_at(trial.point))}: {outcome}")
 
 
-def _print_ranking(plan: Plan, result: "SearchResult") -> None:
+def _print_ranking(plan: Plan, result: SearchResult) -> None:
     trials, best = result.trials, result.ranking[0]
     states = ", ".join(f"{n} {state}" for state, n in Counter(t.state for t in trials).items())
     console.print(f"\n{plural(len(trials), 'trial')}: {states}. See {plan.home / 'trials.csv'}")

@@ -160,7 +160,7 @@ def _name_mistyped_key(request: Request, overrides: list[str], search: list[str]
     groups = [each.split(",")[0] for each in overrides if request.choices(key_of(each))]
     try:
         composed: Any = OmegaConf.to_container(hydra.compose(PRIMARY, groups + search))
-    except (HydraException, OmegaConfBaseException):
+    except HydraException, OmegaConfBaseException:
         return  # The fault is in a group, and Hydra's own message names it.
     known = [*composed, *(key for key in flatten(composed) if "_target_" not in key)]
     for override in overrides:

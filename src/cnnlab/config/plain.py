@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from cnnlab.config.augment import AugmentSettings
 from cnnlab.config.data import SETTINGS_BY_TARGET, DataSettings
@@ -17,11 +17,10 @@ from cnnlab.config.shipped import default_choices, shipped_nodes
 from cnnlab.config.trainer import TrainerSettings
 from cnnlab.errors import UserError, unknown
 
-AnyConfig = TypeVar("AnyConfig", bound=Config)
 _NO_SETTINGS = ("command", "choices", "own_test_set", "usual", "hydra")
 
 
-def from_plain(kind: type[AnyConfig], plain: Node) -> AnyConfig:
+def from_plain[AnyConfig: Config](kind: type[AnyConfig], plain: Node) -> AnyConfig:
     """A checked config with absolute paths. A key that `plain` lacks gets its default."""
     plain = copy.deepcopy(plain)
     make_paths_absolute(plain)

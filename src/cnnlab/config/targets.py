@@ -6,6 +6,7 @@ cannot leave out an argument that the target does not take.
 
 import inspect
 import pkgutil
+from annotationlib import Format
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -27,7 +28,7 @@ def resolve(key: str, name: str) -> Callable[..., Any]:
         ) from error
 
 
-def bind(key: str, node: Node, /, **offered: Any) -> "partial[Any]":
+def bind(key: str, node: Node, /, **offered: Any) -> partial[Any]:
     """The target with the node's arguments, and those of `offered` that it takes and lacks."""
     target = resolve(key, node["_target_"])
     arguments = {k: build_nested(f"{key}.{k}", v) for k, v in node.items() if k not in _HYDRAS_OWN}
@@ -84,6 +85,7 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 def _signature_of(function: Callable[..., Any]) -> inspect.Signature | None:
     try:
-        return inspect.signature(function)
+        # An annotation may name what is imported only for type checkers.
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
     except ValueError:  # A built-in, such as `torch.tensor`.
         return None

@@ -18,7 +18,7 @@ class Augment(AugmentSettings):
 
     transform: Callable[[Tensor], Tensor] | None = None
 
-    def without(self, names: Iterable[str]) -> "Augment":
+    def without(self, names: Iterable[str]) -> Augment:
         return replace(self, **{name: getattr(Augment, name) for name in names})
 
     def crop_pixels(self, shape: Shape) -> int:

@@ -72,7 +72,7 @@ class TrainBatches:
 
     plan: Callable[[], EpochPlan]
     batch_size: int
-    augment: "Augment"
+    augment: Augment
     class_weights: np.ndarray
     seed: int
 

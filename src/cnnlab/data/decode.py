@@ -72,7 +72,7 @@ def from_content(content: bytes, reading: Reading) -> Decoded:
 def _explaining_faults() -> Iterator[None]:
     try:
         yield
-    except (Unreadable, UserError):
+    except Unreadable, UserError:
         raise
     except Image.DecompressionBombError as error:
         raise too_large(MAX_PIXELS) from error

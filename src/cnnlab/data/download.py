@@ -61,7 +61,7 @@ class Published:
                 as_folder(target)  # With no published checksum, the archive's own CRCs stand in.
         except requests.RequestException as error:  # Some of these are ValueErrors too.
             return _describe(error)
-        except (ValueError, UserError):
+        except ValueError, UserError:
             target.unlink(missing_ok=True)
             return "it sent something other than the published file (wrong checksum)"
         return None

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed, multiprocessing
@@ -21,8 +21,6 @@ from cnnlab.devices.hardware import Hardware, choose_hardware, device_type
 from cnnlab.devices.process import keep_freed_memory, quiet_decoders
 from cnnlab.devices.signals import Interrupted, launcher_has_sigterm, raise_on_signals
 from cnnlab.errors import UserError
-
-Value = TypeVar("Value")
 
 
 class RankDied(UserError):
@@ -112,7 +110,7 @@ def leave() -> None:
     distributed.destroy_process_group()
 
 
-def all_gather(value: Value) -> list[Value]:
+def all_gather[Value](value: Value) -> list[Value]:
     """Every rank's value, in order of rank."""
     if not distributed.is_initialized():
         return [value]

@@ -5,14 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
 
 CORES = min(16, os.cpu_count() or 1)
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_parallel[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """An ordered map on threads that, unlike `Executor.map`, holds only a few results at once."""
     items = iter(items)
     with ThreadPoolExecutor(CORES) as pool:

@@ -68,19 +68,19 @@ class Evaluation:
     def explained_task(self) -> Task:
         return self.cv.task if self.cv else self.ensemble.task
 
-    def explained(self) -> "Evaluation":
+    def explained(self) -> Evaluation:
         """With the images that the report explains as its test set."""
         if not self.cv:
             return self.without_overlap()
         splits = replace(self.splits, test=self.cv.images, overlap=None)
         return replace(self, splits=splits, test=Predictions(self.cv.log_probs, self.cv.log_probs))
 
-    def without_overlap(self) -> "Evaluation":
+    def without_overlap(self) -> Evaluation:
         """With only the test images behind the headline."""
         scored = self.splits.scored
         return replace(self, splits=self.splits.without_overlap(), test=self.test.of(scored))
 
-    def as_listed(self) -> "Evaluation":
+    def as_listed(self) -> Evaluation:
         """With the test images that the counts and the sheets hold."""
         return self if self.splits.lists_overlap else self.without_overlap()
 

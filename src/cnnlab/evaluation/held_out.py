@@ -22,7 +22,7 @@ class HeldOut:
     source: str
 
     @classmethod
-    def of(cls, **parts: tuple[ImageSet, Tensor]) -> "HeldOut":
+    def of(cls, **parts: tuple[ImageSet, Tensor]) -> HeldOut:
         """From images and their answers, by the name of their source. It fits its task."""
         sets, answers = zip(*parts.values(), strict=True)
         targets = np.concatenate([images.targets for images in sets])

@@ -1,7 +1,6 @@
 """Running a network over a whole set, with the work shared among the ranks."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -17,10 +16,9 @@ from cnnlab.inference.ensemble import Ensemble
 from cnnlab.models.plain import PlainClassifier, Predictions
 
 Effect = Callable[[Tensor], Tensor]
-Output = TypeVar("Output")
 
 
-def outputs_by_batch(
+def outputs_by_batch[Output](
     step: Callable[[Batch], Output], batches: EvalBatches, hardware: Hardware, description: str
 ) -> Iterator[tuple[Batch, Output]]:
     with progress_bar() as bar:

@@ -34,7 +34,7 @@ class Member(TypedDict):
     network: str
     tta: bool | str
     scored_with_tta: bool | str
-    summary: "Summary | None"
+    summary: Summary | None
 
 
 class Int8(TypedDict):

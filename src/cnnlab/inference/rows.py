@@ -18,11 +18,11 @@ COLUMNS = [
 ]
 
 
-def columns_for(card: "Card") -> list[str]:
+def columns_for(card: Card) -> list[str]:
     return COLUMNS + task_of(card).columns(card.classes)
 
 
-def row_of(name: str, prediction: "Prediction", card: "Card") -> Row:
+def row_of(name: str, prediction: Prediction, card: Card) -> Row:
     # Under a threshold, the class answered need not be the likeliest.
     shares, answered = prediction.probabilities, set(prediction.classes)
     ranked = [(prediction.best_guess, prediction.confidence or 0)] if shares else []

@@ -1,15 +1,12 @@
 """The size to decode photos at, where the network has a say in it."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 from cnnlab.config.schema import InspectConfig
 from cnnlab.config.setting import as_list
 
-AnyConfig = TypeVar("AnyConfig", bound=InspectConfig)
 
-
-def with_input_size(config: AnyConfig) -> AnyConfig:
+def with_input_size[AnyConfig: InspectConfig](config: AnyConfig) -> AnyConfig:
     """Without a `data.size`, photos get the size that a pretrained backbone works at."""
     if config.data.get("size", 0) is not None or config.model["network"] != "pretrained":
         return config

@@ -29,7 +29,7 @@ class Predictions(NamedTuple):
     plain: Tensor  # From each image as it is.
     final: Tensor  # With test-time augmentation, if the model has any.
 
-    def of(self, which: Any) -> "Predictions":
+    def of(self, which: Any) -> Predictions:
         return Predictions(self.plain[which], self.final[which])
 
 

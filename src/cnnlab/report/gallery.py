@@ -5,13 +5,12 @@ import io
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
-Item = TypeVar("Item")
 ON_VIEW = 12  # Of a list, before the reader asks for more.
 _PRESSING = 120  # So many mistakes and disputed labels come before any other photo.
 
@@ -95,7 +94,7 @@ class Gallery:
         return list(dict.fromkeys([*first, *wrong[:_PRESSING], *self.predictions, *rest]))
 
 
-def take_turns(queues: Iterable[Sequence[Item]]) -> list[Item]:
+def take_turns[Item](queues: Iterable[Sequence[Item]]) -> list[Item]:
     """The first of each, then the second of each, and so on."""
     places = ((place, item) for queue in queues for place, item in enumerate(queue))
     return [item for _, item in sorted(places, key=lambda pair: pair[0])]

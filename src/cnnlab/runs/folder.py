@@ -99,7 +99,7 @@ class RunFolder:
                 write_atomically(self._job_note, job)
             try:
                 yield
-            except (UserError, OSError):
+            except UserError, OSError:
                 written = [name for name in _OUTPUTS if (self.path / name).exists()]
                 is_abandoned = not resume and written == ["config.yaml"]
                 raise

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from cnnlab.config.plain import to_plain
 from cnnlab.config.schema import DataConfig, DeviceConfig
@@ -13,8 +13,6 @@ from cnnlab.devices import ranks
 from cnnlab.devices.signals import Interrupted
 from cnnlab.runs.folder import RunFolder, logs_folder
 from cnnlab.runs.metrics import Scores
-
-AnyConfig = TypeVar("AnyConfig", bound=DataConfig)
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +34,7 @@ class RunResult:
         return f"RunResult({str(self.folder)!r}, {kind} {name} {value:.2%})"
 
 
-def launch(
+def launch[AnyConfig: DataConfig](
     work: Callable[[AnyConfig, RunFolder], None],
     config: AnyConfig,
     name: list[str],

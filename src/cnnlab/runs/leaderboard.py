@@ -192,7 +192,7 @@ def rank_folders(folders: list[RunFolder]) -> tuple[list[Board], dict[str, str]]
             continue
         try:
             runs.append(read_run(name, folder))
-        except (OSError, UserError, KeyError, ValueError):
+        except OSError, UserError, KeyError, ValueError:
             unranked[name] = "its metrics.json or val_predictions.csv is missing or was changed"
     repeated = repeats(runs)
     unranked |= {name: f"it has the settings and seed of {twin}" for name, twin in repeated.items()}

@@ -24,7 +24,7 @@ def is_onnx(file: Path) -> bool:
     return file.suffix.lower() == ".onnx" and not file.is_dir()
 
 
-def open_checkpoints(named: Named) -> list["Checkpoint"]:
+def open_checkpoints(named: Named) -> list[Checkpoint]:
     """A wrong path is refused before PyTorch is imported."""
     from cnnlab.runs.folder import checkpoint_file  # An ONNX file need not wait for it.
 

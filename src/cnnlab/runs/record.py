@@ -22,8 +22,8 @@ class Ancestor(TypedDict):
 class Familiar(TypedDict):
     """What `models.strangeness` compares a photo with."""
 
-    references: "dict[str, Tensor] | None"  # None where they are the kernel head's landmarks.
-    weights: "Tensor"  # Of the squared distance to each.
+    references: dict[str, Tensor] | None  # None where they are the kernel head's landmarks.
+    weights: Tensor  # Of the squared distance to each.
 
 
 @dataclass(kw_only=True)

@@ -1,7 +1,5 @@
 """Each image has exactly one class."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 

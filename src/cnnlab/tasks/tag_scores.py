@@ -20,7 +20,7 @@ _MEASURES = (metrics.binary_precision, metrics.binary_recall, metrics.binary_f1_
 
 
 def score_tags(
-    task: "Tags",
+    task: Tags,
     log_probs: Tensor,
     targets: np.ndarray,
     classes: list[str],

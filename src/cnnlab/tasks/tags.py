@@ -1,7 +1,5 @@
 """Each image has any number of tags, and each tag is a question of yes or no."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress

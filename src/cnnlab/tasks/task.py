@@ -4,8 +4,6 @@ Targets are a class's number for each image, or an (images, tags) matrix of flag
 same form. A label is a target in words.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass

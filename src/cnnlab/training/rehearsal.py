@@ -47,7 +47,7 @@ def keep_classes(splits: Splits, kept: list[str], earlier: list[Splits]) -> Rehe
     rehearsed = {}
     for side, least in _LEAST_REHEARSED.items():
         own, taken = sides[side], _digests(splits)
-        most, parts = max(least, np.bincount(own.labels, minlength=1).max()), []
+        most, parts = max(least, int(np.bincount(own.labels, minlength=1).max())), []
         for old in earlier if len(own) else []:
             images = old.sides[side].among(old.classes, classes)
             images = images[~np.isin(images.content_digests(), taken)]

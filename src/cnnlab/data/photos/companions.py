@@ -112,5 +112,5 @@ def _glance(file: Path) -> tuple[int, np.ndarray] | None:
             small = image.resize((64, 64), Image.Resampling.NEAREST)
             is_deep = small.mode.startswith(("I", "F"))
             return image.width * image.height, np.asarray(small if is_deep else small.convert("L"))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):  # Decoding names it.
+    except OSError, ValueError, SyntaxError, Image.DecompressionBombError:  # Decoding names it.
         return None

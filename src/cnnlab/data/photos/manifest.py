@@ -86,7 +86,7 @@ class Manifest:
             self.labels = {photo: TAGS.label_of([name]) for photo, name in self.labels.items()}
             self.task = TAGS
 
-    def share_task_with(self, other: "Manifest") -> None:
+    def share_task_with(self, other: Manifest) -> None:
         """Beside a source of tags, a class is a tag."""
         if TAGS in (self.task, other.task):
             self.as_tags()

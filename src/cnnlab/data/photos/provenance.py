@@ -46,7 +46,7 @@ class Provenance:
         fields = vars(self).items()
         return {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in fields}
 
-    def after_training_on(self, splits: Splits, sources: list[Path]) -> "Provenance":
+    def after_training_on(self, splits: Splits, sources: list[Path]) -> Provenance:
         train, val, test = (NO_MARKS if s.marks is None else s.marks for s in splits.sides.values())
         names = {
             n for s in (splits.train, splits.val) if s.subjects is not None for n in s.subjects

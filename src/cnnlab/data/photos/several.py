@@ -4,13 +4,10 @@ from collections import Counter
 from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
-from typing import TypeVar
 
 from cnnlab.data.photos.folder import Folder
 from cnnlab.data.photos.manifest import Manifest, side_named
 from cnnlab.errors import UserError
-
-T = TypeVar("T")
 
 
 def short_names(paths: list[Path]) -> list[str]:
@@ -58,5 +55,5 @@ def add_part(whole: Manifest, name: str, part: Manifest, names: list[str]) -> No
     whole.sides_from_sheet |= part.sides_from_sheet
 
 
-def _under(name: str, by_file: dict[str, T]) -> dict[str, T]:
+def _under[T](name: str, by_file: dict[str, T]) -> dict[str, T]:
     return {f"{name}/{file}": value for file, value in by_file.items()}

@@ -49,7 +49,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
         nonlocal compiled
         try:
             compiled(START, *arguments)
-        except (OSError, EOFError, UnpicklingError):  # A full or damaged cache must not end a run.
+        except OSError, EOFError, UnpicklingError:  # A full or damaged cache must not end a run.
             try:
                 compiled.recompile()  # Empties the cache's index, so that it is written anew.
                 compiled(START, *arguments)

@@ -85,7 +85,9 @@ class Search:
             sizes = model["size"] if isinstance(model["size"], list) else own
             if len(sizes) != len(names):
                 raise UserError("With budget=, model.size is one side for each backbone.")
-            first, later = ladder.ladder_of(list(map(Member, names, sizes)), not model["size"])
+            first, later = ladder.ladder_of(
+                list(map(Member, names, sizes, strict=True)), not model["size"]
+            )
         else:
             first, later = ladder.open_ladder()
         return first, [member for member in later if member.size <= side]

@@ -96,7 +96,7 @@ class Pool:
         assert job is not None
         try:
             message = worker.connection.recv()
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             job.folder.set_state("failed", self._cause_of_death(worker))
             message = Ended()
         if isinstance(message, Ready):
@@ -135,7 +135,7 @@ def _work(search: Connection, config: TrainConfig, home: Path) -> None:
             serve(search, config, home)
     except Interrupted as stop:
         os._exit(stop.exit_status)
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         os._exit(1)
 
 

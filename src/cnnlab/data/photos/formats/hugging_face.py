@@ -133,7 +133,7 @@ def _names_in_schema(shard: Any) -> dict[str, list[str]]:
     try:
         features = json.loads(shard.schema_arrow.metadata[b"huggingface"])["info"]["features"]
         return {name: each["names"] for name, each in features.items() if "names" in each}
-    except (TypeError, KeyError, ValueError):  # Another tool wrote the file.
+    except TypeError, KeyError, ValueError:  # Another tool wrote the file.
         return {}
 
 
@@ -151,7 +151,7 @@ def _names_in_card(folder: Folder) -> dict[str, list[str]]:
             header: [names[n] for n in sorted(names, key=int)] if isinstance(names, dict) else names
             for header, names in found.items()
         }
-    except (OSError, LookupError, TypeError, ValueError, yaml.YAMLError):  # No card, or no names.
+    except OSError, LookupError, TypeError, ValueError, yaml.YAMLError:  # No card, or no names.
         return {}
 
 

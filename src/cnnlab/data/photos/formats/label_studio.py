@@ -81,7 +81,7 @@ def _choices(cell: str) -> str:
     """Several choices are written as {"choices": [...]}."""
     try:
         return json.dumps(json.loads(cell)["choices"]) if cell.startswith('{"choices"') else cell
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return cell
 
 

@@ -122,7 +122,7 @@ class Sheet:
         names = ["" if c == self.header[self.image] else c for c in self.column(self.image)]
         if self.folder_column is None:
             return names
-        return list(map(_joined, self.column(self.folder_column), names))
+        return list(map(_joined, self.column(self.folder_column), names, strict=True))
 
     @cached_property
     def matches(self) -> list[list[str]]:

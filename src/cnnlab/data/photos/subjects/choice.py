@@ -28,7 +28,7 @@ class Subjects:
         """Where they were found, in words."""
         return ", or else ".join(dict.fromkeys(map(str, self.readings)))
 
-    def filled(self, reading: Reading, names: Names) -> "Subjects":
+    def filled(self, reading: Reading, names: Names) -> Subjects:
         """With `names` for photos that have none. A known patient's lesion gives that patient."""
         owners = _owners(names, self.names)
         sole = {name: min(found) for name, found in owners.items() if len(found) == 1}
