@@ -36,6 +36,7 @@ assert logging.getLogger("lightning.pytorch").level == logging.INFO
 print("as found")
 """
 HYDRA_APP = """
+import argparse
 import hydra
 from hydra.core.hydra_config import HydraConfig
 import cnnlab
@@ -47,6 +48,7 @@ def main(config):
     assert str(hydra.version.getbase()) == "1.2"
     print("epochs", len(run.metrics["history"]))
 
+argparse.ArgumentParser._check_help = lambda *_: None  # As docs/python.md says.
 main()
 """
 

@@ -49,13 +49,29 @@ def test_the_same_seed_gives_the_same_weights_also_from_the_saved_config():
 
 
 @pytest.mark.parametrize(
-    "file", sorted((ROOT / "conf").glob("*/*.yaml")), ids=lambda f: f"{f.parent.name}={f.stem}"
+    "file",
+    sorted(file for file in (ROOT / "conf").glob("*/*.yaml") if file.parent.name != "tuned"),
+    ids=lambda f: f"{f.parent.name}={f.stem}",
 )
 def test_every_shipped_config_composes(file, digits_run):
     needs = [f"finetune={digits_run}"] if file.parts[-2:] == ("experiment", "mnist_c.yaml") else []
     needs += ["model._target_=mine.Net"] if file.stem == "own" else []
     config = yaml.safe_load(cli("train", f"{file.parent.name}={file.stem}", *needs, "--cfg", "job"))
     assert config["choices"][file.parent.name] == file.stem
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "conf/tuned").iterdir()), ids=lambda f: f.stem)
+def test_tuned_figures_hold_for_their_combination_alone_and_yield_to_typed_ones(file):
+    data, model, recipe = file.stem.rsplit("_", 2)
+
+    def composed(*words):
+        return yaml.safe_load(
+            cli("train", f"data={data}", f"model={model}", *words, "--cfg", "job")
+        )
+
+    tuned = yaml.safe_load(file.read_text())
+    assert composed()["lr"] == composed(f"recipe={recipe}")["lr"] == tuned["lr"]
+    assert composed("recipe=adam")["lr"] == 0.001 and composed("lr=0.5")["lr"] == 0.5
 
 
 @pytest.mark.parametrize(

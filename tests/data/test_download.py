@@ -115,6 +115,7 @@ def test_a_mirror_without_a_scheme_is_no_url():
 def test_a_hub_that_refuses_is_named_with_its_answer():
     with answering(403) as (address, _):
         hub = {"HF_ENDPOINT": address, "HF_HUB_CACHE": "hub", "HF_HUB_OFFLINE": "0"}
+        hub["HF_HUB_ETAG_TIMEOUT"] = "2000000000"
         words = ["train", "model=pretrained", "model.name=test_resnet.r160_in1k"]
         printed = shell(*words, status=1, env=os.environ | hub)
     assert "127.0.0.1 answered HTTP 403" in printed and "Connect to" not in printed

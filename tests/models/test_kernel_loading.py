@@ -89,4 +89,4 @@ print(BatchNorm2d(4)(torch.arange(2.0**18).view(64, 4, 32, 32)).double().square(
     monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")
     later = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert "data loaded" in later and "data saved" not in later
-    assert later.endswith(first) and float(first) == pytest.approx(1, abs=1e-3)
+    assert [float(first), float(later.split()[-1])] == pytest.approx([1, 1], abs=1e-5)

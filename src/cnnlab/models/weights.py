@@ -87,8 +87,9 @@ def _check_hub_answers(repository: str | None) -> None:
     """Raise at once if the hub is out of reach: a download would keep retrying for a minute."""
     if repository:
         url = huggingface_hub.hf_hub_url(repository, "model.safetensors")
+        seconds = min(constants.HF_HUB_ETAG_TIMEOUT, 3600)  # One of years overflows the client's.
         try:
-            huggingface_hub.get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+            huggingface_hub.get_hf_file_metadata(url, timeout=seconds)
         except HfHubHTTPError as error:
             if error.response.status_code != 404:  # The weights may be under another name.
                 raise
