@@ -78,3 +78,18 @@ def test_a_stored_run_of_tags_answers_as_it_did_and_resumes():
     data = [f"data.path={STORED / 'photos'}", f"data.labels={STORED / 'tags.csv'}"]
     cli("train", "resume=old", *data, "epochs=3")
     assert len(metrics("old")["history"]) == 3 and metrics("old")["task"] == "tags"
+
+
+def test_a_stored_backbone_with_a_kernel_head_answers_as_it_did_and_goes_on():
+    """Its pretrained weights are nowhere else."""
+    shutil.copytree(STORED / "format2_backbone", "old")
+    stored = rows("old/predictions.csv")
+    photos = [STORED / "photos" / row["image"] for row in stored]
+    answers = cnnlab.load("old", precision=32).predict(photos)
+    assert [row["predicted"] for row in stored] == [each.predicted for each in answers]
+    confidences = [float(row["confidence"]) for row in stored]
+    assert [each.confidence for each in answers] == pytest.approx(confidences, abs=1e-4)
+    data = [f"data.path={STORED / 'photos'}", f"data.labels={STORED / 'shades.csv'}"]
+    cli("train", "finetune=old", *data, "epochs=1", "report=false", "run_dir=tuned")
+    cli("train", "resume=old", *data, "epochs=2")
+    assert metrics("old")["has_kernel_head"] and len(metrics("old")["history"]) == 2

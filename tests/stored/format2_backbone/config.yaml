@@ -1,0 +1,108 @@
+command: train
+data:
+  path: /tmp/photos
+  mirrors: []
+  val_fraction: 0.1
+  val_from: random
+  split_seed: 0
+  labels: /tmp/shades.csv
+  label_column: null
+  tags: auto
+  pattern: null
+  encoding: utf-8
+  corrections: null
+  group: auto
+  size: null
+  fit: null
+  intensity_range: null
+  test_fraction: 0.2
+  twins: similar
+  _target_: cnnlab.data.photos.module.Photos
+data_dir: null
+run_dir: /tmp/format2_backbone
+model:
+  _target_: cnnlab.models.classifier.Classifier
+  network: pretrained
+  symmetric: false
+  keras: false
+  name: test_efficientnet.r160_in1k
+  weights: /tmp/tiny.pt
+  size: 32
+  head: auto
+  views: 1
+augment:
+  crop: 0
+  shift: 0.0625
+  flip: true
+  rotation: 0
+  jitter: 0
+  cutout: 0
+  standardize: false
+  noise: 0
+  mixup: 0
+  cutmix: 0
+  start_scale: 1
+  verify: true
+trainer:
+  accelerator: auto
+  devices: 1
+  precision: 32
+trust: []
+logger: {}
+report: false
+robustness: false
+recipe:
+  optimizer: adamw
+  weight_decay: 0.01
+  momentum: 0.9
+  eps: 1.0e-08
+  adam_ratio: 0.25
+  renormalize: false
+  layer_decay: 1
+  fixed_statistics: true
+  schedule: cosine
+  warmup: 0
+  hold: 0
+  step_epochs: 10
+  step_factor: 0.1
+  label_smoothing: 0.05
+  keep: loss
+  patience: null
+loss:
+  _target_: torch.nn.CrossEntropyLoss
+optimizer: {}
+scheduler: {}
+callbacks: {}
+epochs: 1
+batch_size: 64
+lr: 0.0001
+seed: 0
+finetune: null
+freeze:
+- backbone
+thaw_epoch: null
+keep_classes: auto
+ema: 0
+tta: false
+compile: auto
+kernels: auto
+budget: null
+folds: auto
+final: false
+stop_step: null
+partner: {}
+positive: null
+min_recall: null
+min_precision: null
+choices:
+  trainer: default
+  logger: none
+  callbacks: none
+  loss: cross_entropy
+  augment: basic
+  recipe: probe
+  optimizer: null
+  scheduler: null
+  model: pretrained
+  data: photos
+  experiment: null
