@@ -9,6 +9,7 @@ from cnnlab.config.model import DEFAULT_BACKBONE
 from cnnlab.evaluation.gradcam import GradCam
 from cnnlab.models.extractor import Extractor, _quarters
 from cnnlab.models.folding import quickest_form
+from cnnlab.models.kernel_choice import IS_SUPPORTED, kernels
 from cnnlab.models.pretrained import Committee
 from cnnlab.models.weights import licence_of
 from cnnlab.training.budget.ladder import open_ladder
@@ -52,6 +53,31 @@ def test_a_folded_efficientnet_answers_alike_and_follows_its_weights():
             assert (folded(images) - expected).norm() < 1e-3 * expected.norm()
             backbone.bn2.bias.add_(1)
     assert quickest_form(backbone, images) is backbone and copy.deepcopy(backbone)
+
+
+def test_a_folded_efficientnet_trains_the_same_weights_with_the_same_gradients():
+    torch.manual_seed(0)
+    backbone, images = timm.create_model(DEFAULT_BACKBONE, num_classes=0), torch.rand(8, 3, 96, 96)
+    for layer in backbone.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1
+    assert quickest_form(backbone, images) is backbone
+    backbone(images)
+    for layer in backbone.modules():
+        layer.training = not isinstance(layer, torch.nn.BatchNorm2d)
+    weights, slopes = list(backbone.parameters()), torch.randn(8, backbone.num_features)
+    for _ in range(2):
+        with kernels("auto") as use:
+            networks = quickest_form(backbone, images), backbone
+            ours, theirs = (torch.autograd.grad(each(images), weights, slopes) for each in networks)
+        assert networks[0] is not backbone and use.used == (
+            {"convolution"} if IS_SUPPORTED else set()
+        )
+        for own, other in zip(ours, theirs, strict=True):
+            assert (own - other).norm() < 0.01 * other.norm()
+        backbone.bn2.bias.detach().add_(1)
+    backbone.conv_stem.register_forward_hook(lambda *_: None)
+    assert quickest_form(backbone, images) is backbone
 
 
 def test_each_backbone_of_a_committee_shows_in_its_map():

@@ -1,5 +1,7 @@
 """Layers that run through `kernels` where `kernel_choice` says so, and else are PyTorch's own."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -21,7 +23,7 @@ _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backw
 class Conv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         if convolution_suits(input, self, is_pooled=False):
-            return _convolve(input, self)
+            return convolve(input, self.weight, self.bias, self.padding[0])
         return super().forward(input)
 
 
@@ -88,15 +90,17 @@ def speed_up(network: nn.Module) -> nn.Module:
     return network
 
 
+def is_hooked(layer: nn.Module) -> bool:
+    return any(
+        getattr(layer, hooks) or getattr(torch_module, f"_global{hooks}") for hooks in _HOOKS
+    )
+
+
 def _begins(layers: list[nn.Module], *kinds: type[nn.Module]) -> bool:
     """Fusing would pass over a subclass's `forward`, and over any hook."""
     first = layers[: len(kinds)]
     is_alike = [type(layer).forward for layer in first] == [kind.forward for kind in kinds]
-    return is_alike and not any(
-        getattr(layer, hooks) or getattr(torch_module, f"_global{hooks}")
-        for layer in first
-        for hooks in _HOOKS
-    )
+    return is_alike and not any(map(is_hooked, first))
 
 
 def _pooled_convolution(inputs: Tensor, layers: list[nn.Module]) -> tuple[Tensor, list[nn.Module]]:
@@ -107,14 +111,23 @@ def _pooled_convolution(inputs: Tensor, layers: list[nn.Module]) -> tuple[Tensor
         later = later[1:]
     if _begins(later, Dropout) and later[0].training and later[0].p < 1:  # type: ignore[operator]
         dropout, later = later[0].p, later[1:]  # type: ignore[assignment]
-    return _convolve(inputs, conv, True, rectify, dropout), later  # type: ignore[arg-type]
+    layer: Any = conv.weight, conv.bias, conv.padding[0]  # type: ignore[index]
+    return convolve(inputs, *layer, is_pooled=True, rectify=rectify, dropout=dropout), later
 
 
-def _convolve(
-    inputs: Tensor, conv: Conv2d, is_pooled: bool = False, rectify: bool = False, dropout: float = 0
+def convolve(
+    inputs: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    padding: Any,
+    *,
+    is_pooled: bool = False,
+    rectify: bool = False,
+    dropout: float = 0,
 ) -> Tensor:
+    """By the kernel, for what `convolution_suits`."""
     from cnnlab.models.kernels.convolution import Convolution
 
     note_use("convolution")
-    layer = conv.weight, conv.bias, conv.padding[0]
-    return Convolution.apply(inputs.to(working_dtype(inputs)), *layer, is_pooled, rectify, dropout)
+    maps = inputs.to(working_dtype(inputs))
+    return Convolution.apply(maps, weight, bias, padding, is_pooled, rectify, dropout)
