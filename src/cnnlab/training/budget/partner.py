@@ -19,7 +19,7 @@ PASSES_AN_EPOCH = 4  # A step of training takes as long as so many forward passe
 FEWEST_EPOCHS, ENOUGH_EPOCHS, _MOST_EPOCHS = 2, 6, 30
 FEWEST_TO_VALIDATE = 50
 _SHARES = (0, 0.25, 0.5, 0.75)
-_RATES = {CONVNEXT: 1e-4}  # The recipe's own suits networks with BatchNorm.
+_RATES, _USUAL_RATE = {CONVNEXT: 1e-4}, 5e-4  # The usual one suits networks with BatchNorm.
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ def train_partner(
     hardware: Hardware,
 ) -> Partner:
     """`config` has it as its first backbone. It stays trained where that config's run looks."""
-    settings: Node = {"freeze": freeze}
-    settings |= {"lr": _RATES[member.name]} if member.name in _RATES else {}
+    settings: Node = {"freeze": freeze, "lr": _RATES.get(member.name, _USUAL_RATE)}
+    settings |= {"batch_size": 32, "recipe": {"warmup": 0.3}}  # The recipe's are for four epochs.
     timed = replace(partner_config(config, settings), budget=f"{seconds:.1f}s")
     folder = inner_folder(config, "partner")
     run, model = train_inner(timed, folder, splits, hardware, _MOST_EPOCHS)
