@@ -7,9 +7,8 @@ defaults:
 
 epochs: 2
 batch_size: 384
-lr: 0.14
+lr: 0.16
 tta: true
 data: {val_fraction: 0}
 model: {width: [32, 64, 96]}
-recipe: {hold: 0.4, label_smoothing: 0.15}
-augment: {flip: true, start_scale: 0.5625}  # 18 pixels fill the kernels' tiles.
+augment: {flip: true, start_scale: 0.75}

@@ -5,7 +5,7 @@ defaults:
   - override /recipe: speednet
   - override /augment: basic
 
-epochs: 17
+epochs: 14
 batch_size: 512
 lr: 0.13
 tta: full

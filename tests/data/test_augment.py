@@ -73,14 +73,3 @@ def test_the_label_share_is_the_pixel_share(settings):
 def test_a_crop_larger_than_the_image_is_refused():
     with pytest.raises(UserError, match=r"augment\.crop can be at most 8"):
         Augment(crop=24).crop_pixels((8, 8, 1))
-
-
-@pytest.mark.parametrize(
-    ("scales", "sides"), [(0.75, [24, 24, 32, 32, 32]), ([0.5, 0.75], [16, 24, 24, 32, 32])]
-)
-def test_images_grow_in_equal_parts_of_the_training(scales, sides):
-    stored, mirrored = torch.zeros(2, 32, 32, 3, dtype=torch.uint8), torch.zeros(2, dtype=bool)
-    shapes = [
-        Augment(start_scale=scales)(stored, mirrored, at).shape for at in (0, 0.4, 0.6, 0.7, 1)
-    ]
-    assert shapes == [(2, 3, side, side) for side in sides]

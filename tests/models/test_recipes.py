@@ -4,7 +4,6 @@ from making import cli, metrics, weights
 
 from cnnlab.config.recipe import Recipe
 from cnnlab.models.classifier import Classifier
-from cnnlab.models.freezing import layers_to_freeze
 from cnnlab.models.optimizers import build_optimizer
 
 
@@ -30,11 +29,6 @@ def test_the_rate_holds_between_rising_and_falling():
     recipe = Recipe(schedule="linear", warmup=0.2, hold=0.5)
     factors = [recipe.lr_factor(step, 1000, 0) for step in (99, 200, 600, 800, 1000)]
     assert factors == pytest.approx([0.5, 1, 1, 0.5, 0])
-
-
-def test_a_share_freezes_the_first_layers():
-    network = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(10)))
-    assert layers_to_freeze(network, 0.35) == ["0", "1", "2"]
 
 
 @pytest.mark.parametrize("recipe", ["adam", "adamw", "sgd", "muon"])

@@ -2,13 +2,8 @@
 
 from dataclasses import dataclass
 
-from cnnlab.config.setting import Settings, as_list, number, setting
-from cnnlab.errors import check_flag, check_number
-
-
-def _check_scales(key: str, value: object) -> None:
-    for scale in value if isinstance(value, list) else [value]:
-        check_number(key, scale, least=0.25, most=1)
+from cnnlab.config.setting import Settings, number, setting
+from cnnlab.errors import check_flag
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,16 +26,9 @@ class AugmentSettings(Settings):
     noise: float = setting(0, "Gaussian, with this deviation", number())
     mixup: float = setting(0, "the alpha of MixUp's Beta distribution", number())
     cutmix: float = setting(0, "the same for CutMix; with both, each image takes one", number())
-    start_scale: float | list[float] = setting(
-        1,
-        "the first half of training is at this scale; a list of two gives the first two thirds",
-        _check_scales,
+    start_scale: float = setting(
+        1, "the first half of training is at this scale", number(least=0.25, most=1)
     )
     verify: bool = setting(
         True, "on photos, leaves out an effect that turns one class into another", check_flag
     )
-
-    @property
-    def scales(self) -> list[float]:
-        """Of the images, in equal parts of the training."""
-        return [*as_list(self.start_scale), 1]

@@ -135,8 +135,8 @@ class TrainConfig(ScoringConfig, InspectConfig):
         number(most=2**32 - 1, whole=True),
     )
     finetune: str | None = setting(None, "a run or .ckpt file to start from", kind="path")
-    freeze: float | str | list[str] | None = setting(
-        None, "how many of the first layers with weights to freeze, a share below 1, or [names]"
+    freeze: int | str | list[str] | None = setting(
+        None, "how many of the first layers with weights to freeze, or [names]"
     )
     thaw_epoch: int | None = setting(
         None, "the frozen layers train after this many epochs", number(whole=True)

@@ -52,8 +52,8 @@ class Augment(AugmentSettings):
             # The classifier standardises later, so the noise is given in that unit.
             unit = images.std((1, 2, 3)) if self.standardize else ones
             images = effects.add_noise(images, self.noise * unit)
-        if (scale := self.scales[min(len(self.scales) - 1, int(progress * len(self.scales)))]) < 1:
-            size = [round(side * scale) for side in images.shape[2:]]
+        if self.start_scale < 1 and progress < 0.5:
+            size = [round(side * self.start_scale) for side in images.shape[2:]]
             images = torch.nn.functional.interpolate(images, size, mode="bilinear")
         return images
 

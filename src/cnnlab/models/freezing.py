@@ -7,7 +7,7 @@ from torch import nn
 from cnnlab.classes import match_classes
 from cnnlab.errors import UserError, check_number, unknown
 
-Freeze = float | str | Sequence[str] | None
+Freeze = int | str | Sequence[str] | None
 
 
 def weighted_layers(network: nn.Module) -> dict[str, nn.Module]:
@@ -17,7 +17,7 @@ def weighted_layers(network: nn.Module) -> dict[str, nn.Module]:
 
 
 def layers_to_freeze(network: nn.Module, freeze: Freeze) -> list[str]:
-    """Names of the first layers with weights, by number or share, or of those under given names."""
+    """Names of the first N layers with weights, or of those at or under the given names."""
     layers = list(weighted_layers(network))
     if freeze is None:
         return []
@@ -32,8 +32,6 @@ def layers_to_freeze(network: nn.Module, freeze: Freeze) -> list[str]:
                 raise unknown("layer to freeze", wanted, dict.fromkeys(prefixes))
             chosen |= under
         frozen = [name for name in layers if name in chosen]
-    elif isinstance(freeze, float) and 0 < freeze < 1:
-        frozen = layers[: int(freeze * len(layers))]
     else:
         check_number("freeze", freeze, whole=True)
         frozen = layers[:freeze]  # type: ignore[index]

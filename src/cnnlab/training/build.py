@@ -85,7 +85,7 @@ def build_classifier(run: Run, callbacks: Sequence[Callback]) -> Classifier:
         )
     classifier: Classifier = call("model", kind, **arguments, **training, fresh=not earlier)
     _set_first_weights(run, classifier)
-    _check_start_scale(classifier, min(data.augment.scales))
+    _check_start_scale(classifier, data.augment.start_scale)
     if data.augment.transform:  # It may refuse the images, which should not leave a run behind.
         sample = torch.from_numpy(data.splits.train[:2].load())
         data.augment(sample, mirrored=torch.zeros(2, dtype=torch.bool))

@@ -27,7 +27,7 @@ def compile_if_wanted(run: Run, classifier: Classifier, callbacks: Sequence[Call
         return
     config, count = run.config, len(run.data.splits.train)
     work = classifier.blueprint, config.batch_size, count, config.freeze, run.hardware.precision
-    _begin_anew(repr([*work, run.data.augment.scales]))
+    _begin_anew(repr([*work, run.data.augment.start_scale]))
     # Replaying a CUDA graph overwrites the gradients of the batch before.
     accumulates = run.config.trainer.extra.get("accumulate_grad_batches", 1) != 1 or any(
         isinstance(each, GradientAccumulationScheduler) for each in callbacks
