@@ -18,21 +18,23 @@ def starting_up() -> Iterator[None]:
     """For a command's slow imports, which the collector would otherwise keep scanning."""
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     is_first = not gc.get_freeze_count()
+    if is_first:
+        atexit.register(_hush_triton)  # Before the imports, so that it runs after their handlers.
     gc.disable()
     try:
         yield
         if is_first:
             gc.freeze()
-            atexit.register(_thaw_for_triton)
     finally:
         gc.enable()
     keep_freed_memory()
 
 
-def _thaw_for_triton() -> None:
-    """PyTorch imports it, and at exit its bindings print each object that was not collected."""
+def _hush_triton() -> None:
+    """At exit it lists the frozen objects as leaks. Thawing them for it would take 1.5 s."""
     if "triton" in sys.modules:
-        gc.unfreeze()
+        sys.stderr.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def keep_freed_memory() -> None:
