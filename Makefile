@@ -9,7 +9,7 @@ train:
 	$(IN_VENV) train data=$(DATA) $(ARGS)
 
 sweep:
-	$(IN_VENV) train -m data=$(DATA) report=false \
+	$(IN_VENV) train -m data=$(DATA) report=false tuned=none \
 		model=cnn2block,cnn3block,mnist_cnn lr=0.01,0.04 seed=0,1,2 $(ARGS)
 
 test:

@@ -59,7 +59,7 @@ def install(extras: str) -> None:
         if subprocess.call([*python, "-m", "venv", VENV]):
             sys.exit(1)
     elif version_of([PYTHON]) < wanted_version():
-        sys.exit(f"{VENV} was made with a Python that is now too old. Delete it, and try again.")
+        sys.exit(f"{VENV} has a Python that is too old or gone. Delete it, and try again.")
     pip_install("--quiet", "pip>=25.1")  # Older ones work too, but unpack for minutes with no bar.
     if index := torch_index(sys.platform, bool(shutil.which("nvidia-smi")), pip_settings()):
         install_torch(index, TORCH.findall(project))
@@ -78,7 +78,7 @@ def wanted_version() -> tuple[int, ...]:
 def find_python() -> list[str]:
     name = ".".join(map(str, wanted_version()))
     for command in ([sys.executable], [f"python{name}"], ["py", f"-{name}"]):
-        if shutil.which(command[0]) and version_of(command) == wanted_version():
+        if version_of(command) == wanted_version():
             return command
     sys.exit(
         f"The set-up needs Python {name}, and finds no python{name} on the PATH. Install it, or see"
@@ -87,6 +87,8 @@ def find_python() -> list[str]:
 
 
 def version_of(command: list[str]) -> tuple[int, ...]:
+    if not shutil.which(command[0]):  # Also where a venv's Python has been removed.
+        return ()
     printed = subprocess.run([*command, "--version"], capture_output=True, text=True).stdout
     return tuple(map(int, re.findall(r"\d+", printed)[:2]))
 

@@ -1,3 +1,4 @@
+import inspect
 import os
 import shlex
 import signal
@@ -124,3 +125,9 @@ def test_embeddings_are_what_the_head_takes(run, photos, request):
     assert confidence.tolist() == pytest.approx(expected, abs=1e-4)
     with pytest.raises(cnnlab.UserError, match="cannot be read"):
         model.embed([folder / "config.yaml"])
+
+
+def test_the_signatures_can_be_read(digits_run):
+    model = cnnlab.load(digits_run)
+    calls = [cnnlab.train, cnnlab.evaluate, cnnlab.load, model.predict, model.stream, model.embed]
+    assert all(inspect.signature(call).parameters for call in calls)

@@ -107,7 +107,9 @@ def test_an_unfit_python_is_refused_before_anything_is_made(make):
     assert "needs Python 3.99, and finds no python3.99" in make("train", status=1)
     assert not Path(".venv").exists()
     subprocess.check_call([sys.executable, "-m", "venv", ".venv"])
-    assert "too old. Delete it" in make("train", status=1)
+    assert "too old or gone. Delete it" in make("train", status=1)
+    Path(".venv/bin/python").unlink()
+    assert "too old or gone. Delete it" in make("train", status=1)
 
 
 def test_it_reads_the_real_project():

@@ -1,5 +1,7 @@
 """The Python API. Its imports are inside its functions, so that `import cnnlab` is instant."""
 
+from __future__ import annotations  # Or `inspect.signature` would miss the types.
+
 import os
 import signal
 import warnings

@@ -18,8 +18,11 @@ from making import (
     weights,
 )
 
+from cnnlab.config.plain import from_plain
+from cnnlab.config.schema import TrainConfig
 from cnnlab.config.trainer import TrainerSettings
 from cnnlab.devices.hardware import choose_hardware
+from cnnlab.evaluation.advice.usual import usual_settings
 
 QUICK = ["model=mnist_cnn", "epochs=1", "report=false"]
 
@@ -60,8 +63,8 @@ def test_every_shipped_config_composes(file, digits_run):
     assert config["choices"][file.parent.name] == file.stem
 
 
-@pytest.mark.parametrize("file", sorted((ROOT / "conf/tuned").iterdir()), ids=lambda f: f.stem)
-def test_tuned_figures_hold_for_their_combination_alone_and_yield_to_typed_ones(file):
+@pytest.mark.parametrize("file", sorted((ROOT / "conf/tuned").glob("*_*")), ids=lambda f: f.stem)
+def test_tuned_figures_hold_for_their_combination_alone_and_yield_to_typed_ones(file, digits_run):
     data, model, recipe = file.stem.rsplit("_", 2)
 
     def composed(*words):
@@ -72,6 +75,26 @@ def test_tuned_figures_hold_for_their_combination_alone_and_yield_to_typed_ones(
     tuned = yaml.safe_load(file.read_text())
     assert composed()["lr"] == composed(f"recipe={recipe}")["lr"] == tuned["lr"]
     assert composed("recipe=adam")["lr"] == 0.001 and composed("lr=0.5")["lr"] == 0.5
+    assert usual_settings(from_plain(TrainConfig, composed())).lr == tuned["lr"]
+    for word in ("tuned=none", "model.network=cnn2block", "recipe.optimizer=sgd"):
+        assert composed(word)["lr"] == 0.02
+    assert usual_settings(from_plain(TrainConfig, composed("tuned=none"))).lr == 0.02
+    assert file.stem in cli("train", f"tuned={file.stem}s", "--cfg", "job", status=1)
+    words = [f"finetune={digits_run}", f"data={data}", f"recipe={recipe}", "--cfg", "job"]
+    assert not yaml.safe_load(cli("train", *words))["recipe"]["renormalize"]
+
+
+def test_no_experiment_is_the_default():
+    assert cli("train", "experiment=null", "--cfg", "job") == cli("train", "--cfg", "job")
+
+
+def test_a_backbone_is_fine_tuned_in_the_recipes_batches_or_in_its_sources_smaller_ones(photo_run):
+    def batch_size(source):
+        return yaml.safe_load(cli("train", f"finetune={source}", "--cfg", "job"))["batch_size"]
+
+    words = ["recipe=probe", "batch_size=8", "report=false", "run_dir=small"]
+    cli("train", f"finetune={photo_run}", *words)
+    assert (batch_size(photo_run), batch_size("small")) == (16, 8)
 
 
 @pytest.mark.parametrize(

@@ -137,3 +137,11 @@ def test_ranks_that_would_share_a_gpu_are_refused(machine, monkeypatch, backends
     with pytest.raises(UserError, match="needs a GPU of its own"):
         ranks.join(TrainerSettings())
     assert not distributed.is_initialized()
+
+
+@pytest.mark.parametrize("cards", [[], [(8, 0)]])
+def test_a_job_on_gpus_names_a_rank_that_has_none(machine, monkeypatch, backends, cards):
+    machine(*cards)
+    monkeypatch.setattr(ranks, "all_gather", lambda value: ["GPU-0", None])
+    with pytest.raises(UserError, match="Rank 1 has no GPU"):
+        ranks.join(TrainerSettings())

@@ -31,6 +31,8 @@ from cnnlab.errors import UserError, unknown
 
 PRIMARY = "train"  # Every command composes it, as a data set's file picks a model and the rest.
 _LEFT_TO_OTHERS = ("trainer.", "optimizer.", "scheduler.", "loss.", "logger.", "callbacks.")
+# With these, the network or optimiser is not the one that the groups' names say.
+_NOT_AS_TUNED = {"finetune", "model.network", "recipe.optimizer", "optimizer", "optimizer._target_"}
 _EXTRA_OF_LAUNCHER = {
     "joblib": "joblib",
     "submitit_local": "submitit",
@@ -54,7 +56,8 @@ def resolved(composed: DictConfig, choices: Mapping[str, Any], request: Request)
     made = {group: name for group, name in choices.items() if not group.startswith("hydra/")}
     for group, name in made.items():
         _refuse_hidden_file(f"{group}/{name}.yaml", request)
-    made.pop("tuned", None)  # It follows from the others.
+    if made.get("tuned") not in set(request.choices("tuned")) - {"none"}:  # Most have no file.
+        made.pop("tuned", None)
     return in_our_spelling(plain) | {"run_dir": run_dir, "choices": made}
 
 
@@ -68,6 +71,8 @@ def hydra_session(request: Request) -> Iterator[list[str]]:
     overrides = [_for_hydra(override, request) for override in request.overrides]
     if "model._target_" in request.keys and not request.keys & {"model", "model.network"}:
         overrides.append("model=own")  # The default network's arguments are not this one's.
+    if request.keys & _NOT_AS_TUNED and "tuned" not in request.keys:
+        overrides.append("tuned=none")
     # What was typed outranks a file that gives the same setting under its other name.
     overrides += [f"++{k}=${{{ours}}}" for k, ours in SPELLINGS.items() if ours in request.keys]
     with _outer_hydra_set_aside(), hydra.initialize_config_dir(str(request.conf), "cnnlab", "1.3"):

@@ -8,6 +8,7 @@ from cnnlab.config.plain import from_plain, to_plain
 from cnnlab.config.request import Request
 from cnnlab.config.schema import TrainConfig
 from cnnlab.config.setting import Node
+from cnnlab.config.shipped import shipped_nodes
 from cnnlab.config.stored import forget_old_labels, with_defaults
 from cnnlab.config.trust import refuse_foreign_code
 from cnnlab.errors import UserError
@@ -40,6 +41,9 @@ def inherit(composed: Node, source: SourceSettings, request: Request) -> TrainCo
     inherited = {"model": source.model}
     if source.config and not typed & {"data", "experiment"}:
         stored = with_defaults(source.config)
+        if "batch_size" in shipped_nodes("recipe").get(plain["choices"]["recipe"], {}):
+            # The recipe's epochs need its many steps. A smaller batch may be all that fits.
+            stored["batch_size"] = min(stored["batch_size"], plain["batch_size"])
         for key in {"data_dir", "batch_size"} - typed:
             plain[key] = stored[key]
         for group in {"data", "augment"} - typed:

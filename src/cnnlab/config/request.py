@@ -55,7 +55,9 @@ class Request:
         for theirs, ours in TYPED_SPELLINGS.items():
             if {theirs, ours} <= self.keys and self.values(theirs) != self.values(ours):
                 raise UserError(f"{theirs} and {ours} are one setting. Give only one of them.")
-        return self.with_only(self._checked(override, allowed) for override in self.overrides)
+        checked = (self._checked(override, allowed) for override in self.overrides)
+        # It is the default, and Hydra takes no null for a group that has files.
+        return self.with_only(each for each in checked if each != "experiment=null")
 
     def _checked(self, override: str, allowed: Collection[str]) -> str:
         key, text = key_of(override), override.partition("=")[2]
@@ -66,7 +68,7 @@ class Request:
             raise UserError(
                 f"{override} gives several values. To sweep over them, use cnnlab train -m."
             )
-        if key not in keys_of_kind("group"):
+        if key not in keys_of_kind("group") and key != "tuned":
             return override
         if text in ("null", "false") and "none" in self.choices(key):
             return f"{key}=none"

@@ -89,19 +89,22 @@ def join(trainer: TrainerSettings, meeting_file: str | None = None) -> bool:
             f" interface that reaches the others, such as eth0. {error}"
         ) from error
     console.quiet |= rank > 0
-    if device.type == "cuda":
-        _refuse_shared_gpus(device)
+    _refuse_unfit_devices(device)
     return rank == 0
 
 
-def _refuse_shared_gpus(device: torch.device) -> None:
-    taken = all_gather(str(torch.cuda.get_device_properties(device).uuid))
-    if len(set(taken)) < len(taken):
-        leave()
-        raise UserError(
-            f"Each of the {len(taken)} processes needs a GPU of its own, but together they have"
-            f" {len(set(taken))}. Start fewer, or ask for more GPUs."
-        )
+def _refuse_unfit_devices(device: torch.device) -> None:
+    own = str(torch.cuda.get_device_properties(device).uuid) if device.type == "cuda" else None
+    gpus = all_gather(own)
+    if not any(gpus) or len(set(gpus) - {None}) == len(gpus):
+        return
+    leave()
+    if None in gpus:
+        raise UserError(f"Rank {gpus.index(None)} has no GPU that it can use, and others have one.")
+    raise UserError(
+        f"Each of the {len(gpus)} processes needs a GPU of its own, but together they have"
+        f" {len(set(gpus))}. Start fewer, or ask for more GPUs."
+    )
 
 
 def leave() -> None:

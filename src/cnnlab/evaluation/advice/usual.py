@@ -19,7 +19,8 @@ def usual_settings(config: TrainConfig) -> Usual:
     request, choices = Request("train"), config.choices
     groups = ("data", "experiment", "model", "recipe")
     shipped = [group for group in groups if choices.get(group) in request.choices(group)]
-    usual = compose(request.adding(*(f"{group}={choices[group]}" for group in shipped)))
+    words = [f"{group}={choices[group]}" for group in shipped]
+    usual = compose(request.adding(*words, f"tuned={choices.get('tuned', 'none')}"))
     is_same = usual["recipe"]["optimizer"] == config.recipe.optimizer and not config.optimizer
     lr = usual["lr"] if is_same and "recipe" in shipped else None
     return Usual(lr, usual["epochs"], usual["batch_size"], usual["choices"]["augment"])

@@ -1,0 +1,1 @@
+# No figures of a combination's own.
