@@ -5,10 +5,10 @@ defaults:
   - override /recipe: speednet
   - override /augment: basic
 
-epochs: 14
-batch_size: 512
-lr: 0.13
+epochs: 10
+batch_size: 1000
+lr: 0.17
 tta: full
 data: {val_fraction: 0}
 model: {width: [64, 256, 256]}
-augment: {start_scale: 0.75}
+recipe: {adam_ratio: 0.15}
