@@ -48,10 +48,10 @@ class Cifar10(ImageData):
                 raise UserError(
                     f"{names.with_name(short)} is cut off: the other batches are longer."
                 )
-            planes, labels = map(np.concatenate, zip(*parts, strict=True))
+            labels = np.concatenate([labels for _, labels in parts])
             if labels.max() >= len(classes):
                 raise UserError(f"{names} names {len(classes)} classes, but the labels use more.")
-            pixels = planes.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+            pixels = _interleaved([planes for planes, _ in parts])
             sets[side] = ImageSet.numbered(pixels, labels, side)
         return self.hold_out(classes, sets["train"], sets["test"])
 
@@ -77,6 +77,14 @@ class Cifar100(Cifar10):
     batches: ClassVar = {"train": ["train"], "test": ["test"]}
     binary_names, pickled_names = "fine_label_names.txt", "meta"
     key_prefix, label_bytes = "fine_", 2
+
+
+def _interleaved(batches: list[np.ndarray]) -> np.ndarray:
+    """A colour at a time: NumPy is slow to copy a transpose whose last axis is only three long."""
+    pixels = np.empty((len(batches), len(batches[0]), 32, 32, 3), np.uint8)
+    for planes, images in zip(batches, pixels, strict=True):
+        np.stack(planes.reshape(-1, 3, 32, 32).swapaxes(0, 1), -1, out=images)
+    return pixels.reshape(-1, 32, 32, 3)
 
 
 class _ArraysOnly(pickle.Unpickler):
