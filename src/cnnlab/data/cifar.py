@@ -83,7 +83,7 @@ def _interleaved(batches: list[np.ndarray]) -> np.ndarray:
     """A colour at a time: NumPy is slow to copy a transpose whose last axis is only three long."""
     pixels = np.empty((len(batches), len(batches[0]), 32, 32, 3), np.uint8)
     for planes, images in zip(batches, pixels, strict=True):
-        np.stack(planes.reshape(-1, 3, 32, 32).swapaxes(0, 1), -1, out=images)
+        np.stack(list(planes.reshape(-1, 3, 32, 32).swapaxes(0, 1)), -1, out=images)
     return pixels.reshape(-1, 32, 32, 3)
 
 
